@@ -1,0 +1,1 @@
+"""The private engine: operations, their recorder, the compiler and the runtime."""

@@ -1,0 +1,1 @@
+"""From recorded operations to a plan of kernel launches, one pass a file."""

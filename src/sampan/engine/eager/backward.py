@@ -1,0 +1,185 @@
+"""The backward pass over the tape."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Sequence
+
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.types import TensorType
+from sampan.engine.ops.creation import full_like
+from sampan.engine.ops.elementwise import assign
+from sampan.engine.ops.reduction import sum_like
+
+Key = int | tuple[GradNode, int]  # of an edge; a tensor's `==` is elementwise, so leaves go by id
+
+
+def _key(edge: Edge) -> Key:
+    return edge if isinstance(edge, tuple) else id(edge)
+
+
+def _fitted(g: Tensor, type_: TensorType) -> Tensor:
+    return g if g._type.matches(type_) else sum_like(g, type_)
+
+
+def _hooked(g: Tensor, hooks: dict[int, Hook] | None) -> Tensor:
+    if hooks:
+        g = assign(g)  # other branches may share this gradient, and a hook may write to it
+        for hook in tuple(hooks.values()):
+            replacement = hook(g)
+            if replacement is not None:
+                if replacement._type.shape != g._type.shape:
+                    raise ValueError(
+                        f"a hook turned a gradient of shape {list(g.shape)} into one of shape "
+                        f"{list(replacement.shape)}"
+                    )
+                g = _fitted(replacement, g._type)
+    return g
+
+
+def _leading_to(targets: set[Key], roots: Iterable[Edge]) -> set[GradNode]:
+    """The nodes from which some gradient flows into `targets`."""
+    nodes = {edge[0] for edge in roots if isinstance(edge, tuple)}
+    stack = list(nodes)
+    while stack:
+        for edge in stack.pop().edges:
+            if isinstance(edge, tuple) and edge[0] not in nodes:
+                nodes.add(edge[0])
+                stack.append(edge[0])
+    useful: set[GradNode] = set()
+    for node in sorted(nodes, key=lambda node: node.sequence):
+        if any(_key(e) in targets or (isinstance(e, tuple) and e[0] in useful) for e in node.edges):
+            useful.add(node)
+    return useful
+
+
+class _Pass:
+    """Gradients on their way: nodes run from the newest, so each has all of its own by then."""
+
+    def __init__(self, targets: set[Key] | None, blocked: set[Key], roots: list[Edge]) -> None:
+        self.targets = targets  # None: every leaf
+        self.blocked = blocked
+        self.useful = None if targets is None else _leading_to(targets, roots)
+        self.waiting: dict[GradNode, list[Tensor | None]] = {}
+        self.queue: list[tuple[int, GradNode]] = []
+        self.leaves: dict[int, tuple[Tensor, Tensor]] = {}
+        self.found: dict[Key, Tensor] = {}
+
+    def wants(self, edge: Edge) -> bool:
+        if self.targets is None or self.useful is None:
+            return edge is not None
+        if edge is None or _key(edge) in self.blocked:
+            return False
+        return _key(edge) in self.targets or (isinstance(edge, tuple) and edge[0] in self.useful)
+
+    def deliver(self, edge: Edge, g: Tensor) -> None:
+        if isinstance(edge, tuple):
+            node, index = edge
+            grads = self.waiting.get(node)
+            if grads is None:
+                grads = self.waiting[node] = [None] * len(node.results)
+                heapq.heappush(self.queue, (-node.sequence, node))
+            g, earlier = _fitted(g, node.results[index]), grads[index]
+            grads[index] = g if earlier is None else earlier + g
+        elif edge is not None:
+            g, known = _fitted(g, edge._type), self.leaves.get(id(edge))
+            self.leaves[id(edge)] = edge, g if known is None else known[1] + g
+
+    def run(self, retain_graph: bool) -> None:
+        while self.queue:
+            node = heapq.heappop(self.queue)[1]
+            grads = self.waiting.pop(node)
+            if node.hooks or node.retained or self.targets:
+                self._observe(node, grads)
+            if self.useful is None:
+                needed = node.edges
+            elif node in self.useful:
+                needed = [edge if self.wants(edge) else None for edge in node.edges]
+            else:
+                continue
+            for edge, g in zip(needed, node.backward(grads, needed), strict=True):
+                if edge is not None and g is not None:
+                    self.deliver(edge, g)
+            if not retain_graph:
+                node.release()
+        for key, (leaf, g) in self.leaves.items():
+            g = _hooked(g, leaf._hooks)
+            if self.targets is None:
+                accumulate(leaf, g)
+            else:
+                self.found[key] = g
+
+    def _observe(self, node: GradNode, grads: list[Tensor | None]) -> None:
+        for index, g in enumerate(grads):
+            if g is not None:
+                grads[index] = g = _hooked(g, node.hooks.get(index) if node.hooks else None)
+                if self.targets is not None:
+                    if (node, index) in self.targets:
+                        self.found[node, index] = g
+                elif node.retained and index in node.retained:
+                    node.retained[index](g)
+
+
+def accumulate(tensor: Tensor, g: Tensor) -> None:
+    """Add `g` to a tensor's gradient, which shares its memory with nothing else."""
+    if tensor._grad is None:
+        tensor._grad = assign(g)
+        tensor._grad_cleared = False
+    elif this_thread.trace.grad_enabled:
+        tensor._grad = tensor._grad + g
+    else:
+        overwrite(tensor._grad, tensor._grad + g)
+
+
+def _propagate(
+    outputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    targets: set[Key] | None,
+    blocked: set[Key],
+    retain_graph: bool,
+    create_graph: bool,
+) -> dict[Key, Tensor]:
+    roots = [edge_of(output) for output in outputs]
+    state = _Pass(targets, blocked, roots)
+    with GradMode(create_graph):
+        for output, root, seed in zip(outputs, roots, seeds, strict=True):
+            if seed is not None and seed._type.shape != output._type.shape:
+                raise ValueError(
+                    f"backward: a gradient of shape {list(seed.shape)} does not fit a tensor of "
+                    f"shape {list(output.shape)}"
+                )
+            if state.wants(root):
+                if seed is None:
+                    seed = full_like(output._type, 1, dtype=output.dtype)
+                state.deliver(root, seed)
+        state.run(retain_graph)
+    return state.found
+
+
+def backward(
+    outputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+) -> None:
+    """Add the gradients of `outputs` to those of the leaves. A seed of None stands for ones."""
+    _propagate(outputs, seeds, None, set(), retain_graph, create_graph)
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """The gradients of `outputs` for `inputs`, with none flowing through `blocked`."""
+    keys = [_key(edge_of(x)) for x in inputs]
+    targets, stops = set(keys) - {_key(None)}, {_key(edge_of(x)) for x in blocked}
+    found = _propagate(outputs, seeds, targets, stops, retain_graph, create_graph)
+    with GradMode(create_graph):
+        return [assign(found[key]) if key in found else None for key in keys]

@@ -1,0 +1,32 @@
+"""The source of keys for random operations: a seed and a count of the keys handed out."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+_MASK = (1 << 64) - 1
+
+
+def _mixed(x: int) -> int:
+    for multiplier in (0x9E3779B97F4A7C15, 0xB504F333F9DE6485, 0xDDB3D742C265539D):
+        x = ((x ^ (x >> 31)) * multiplier) & _MASK
+    return x ^ (x >> 32)
+
+
+class Generator:
+    """A stream of keys that depends on nothing but its state, (seed, count)."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._lock = threading.Lock()
+        self.state = (int.from_bytes(os.urandom(7)) if seed is None else seed, 0)
+
+    def next_key(self) -> int:
+        """The `key` operand for one random operation."""
+        with self._lock:
+            seed, count = self.state
+            self.state = seed, count + 1
+        return _mixed((_mixed((seed + 1) & _MASK) + count) & _MASK) - (1 << 63)
+
+
+default_generator = Generator()

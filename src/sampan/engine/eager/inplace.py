@@ -1,0 +1,126 @@
+"""In-place writes. A new value is computed like any other, and then becomes the storage's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sampan.engine import settings
+from sampan.engine.eager.recorder import forget_reads, placement, settle, this_thread
+from sampan.engine.eager.storage import Storage
+from sampan.engine.eager.tape import GradMode
+from sampan.engine.eager.tensor import Tensor, detached, host_array, on_storage
+from sampan.engine.ir.views import Order, dense_strides, may_overlap_itself, order_of
+from sampan.engine.ops.elementwise import assign, cast
+from sampan.engine.ops.movement import arrange, write_view
+
+
+def _move(storage: Storage, result: Tensor) -> None:
+    """Give a storage the value of a fresh result of its own type, which is then spent."""
+    source, trace = result._storage, this_thread.trace
+    if storage.trace is not trace:
+        settle(storage)
+    if storage.exported:
+        np.copyto(storage.host(), host_array(result))
+        return
+    with trace.lock:
+        if source.trace is trace:
+            trace.overwrite(storage, source.ref)
+            source.trace = None
+        else:
+            source.host()  # raises if the value could not be computed
+            storage.hold(source.buffer, source.array, source.order)
+            forget_reads(storage)
+
+
+def overwrite(target: Tensor, result: Tensor) -> None:
+    """Replace the values of `target`, as all its views see them, leaving autograd alone.
+
+    `result` has the target's type, comes straight from an operation and is not used afterwards.
+    """
+    storage = target._storage
+    if target._view is not None or result._view is not None or result._storage is storage:
+        with GradMode(False):
+            whole = on_storage(storage, storage.type)
+            result = assign(result) if target._view is None else _written(whole, target, result)
+    _move(storage, result)
+    storage.version += 1
+    storage.writer = target.name
+
+
+def _written(whole: Tensor, target: Tensor, value: Tensor) -> Tensor:
+    assert target._view is not None
+    if may_overlap_itself(target._view):
+        raise ValueError(f"cannot write to '{target.name}', whose elements share memory")
+    start, region = placement(target._view, whole._type.shape)
+    return write_view(whole, value, start, region=region)
+
+
+def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """Set `target` to `compute(target, *args, **kwargs)`, such that gradients flow through it.
+
+    The result must have the target's shape; it is cast to the target's dtype.
+    """
+    base, recording = target._base, this_thread.trace.grad_enabled
+    for tensor in (target, base) if recording else ():
+        if tensor is not None and tensor._node is None and not tensor.stop_gradient:
+            raise ValueError(
+                f"the leaf tensor '{tensor.name}' does not stop gradients, so it can be changed "
+                "in place only under no_grad"
+            )
+    old = target
+    if recording:
+        # Derivatives may need the old value; the compiler makes the copy only if they do.
+        old = assign(target)
+        args = tuple(_before(x, target, old) for x in args)
+        kwargs = {name: _before(x, target, old) for name, x in kwargs.items()}
+    result = compute(old, *args, **kwargs)
+    if result._type.shape != target._type.shape:
+        raise ValueError(
+            f"a result of shape {list(result.shape)} does not fit in place into a tensor of "
+            f"shape {list(target.shape)}"
+        )
+    # A copy, since the result may be an argument, or saved for its own derivative.
+    result = assign(result) if result.dtype is target.dtype else cast(result, dtype=target.dtype)
+    if recording and base is not None and not (result.stop_gradient and base.stop_gradient):
+        whole = _written(base, target, result) if target._view is not None else assign(result)
+        _inherit(base, whole)
+        overwrite(base, whole)
+        base._storage.writer = target.name
+    else:
+        overwrite(target, result)
+    if recording:
+        _inherit(target, result)
+        target._base_version = target._storage.version
+    return target
+
+
+def _before(x: Any, target: Tensor, old: Tensor) -> Any:
+    if x is target:
+        return old
+    return assign(x) if isinstance(x, Tensor) and x._storage is target._storage else x
+
+
+def _inherit(tensor: Tensor, result: Tensor) -> None:
+    tensor._node, tensor._index = result._node, result._index
+    tensor.stop_gradient = result.stop_gradient
+
+
+def rebind(target: Tensor, source: Tensor) -> None:
+    """Make `target` another name for `source`'s memory and type; its old views keep the old."""
+    target._storage, target._type, target._view = source._storage, source._type, source._view
+    target._base, target._base_version = None, source._storage.version
+
+
+def prefer_layout(weight: Tensor, order: Order) -> None:
+    """Keep a parameter's memory in the order in which its operation reads it fastest."""
+    storage, shape = weight._storage, weight._type.shape
+    if storage.arranged == (order, storage.order) or not weight.persistable:
+        return
+    wanted = order_of(shape, dense_strides(shape, order))
+    storage.arranged = order, wanted
+    movable = weight._view is None and not storage.exported and settings.exec_mode != "reference"
+    if movable and (storage.trace is not None or storage.order != wanted):
+        _move(storage, arrange(detached(weight), order=order))

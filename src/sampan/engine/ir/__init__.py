@@ -1,0 +1,1 @@
+"""Element types, strided views, primitives and the flat graph that they form."""

@@ -1,0 +1,228 @@
+"""Operations that read or write where a tensor of indices says.
+
+`Bounds` words the error for an index out of range, since Paddle's functions differ in it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from sampan.engine.ir import build, dtypes
+from sampan.engine.ir.graph import Node
+from sampan.engine.ir.types import TensorType
+from sampan.engine.ops import rules
+from sampan.engine.ops.creation import coordinates, full_like, zeros_like
+from sampan.engine.ops.elementwise import equal, where
+from sampan.engine.ops.movement import unsqueeze
+from sampan.engine.ops.operation import Value, operation
+
+
+class Bounds(NamedTuple):
+    """Who reports a bad index, with which exception, and whether -1 means the last."""
+
+    name: str
+    error: type[Exception] = IndexError
+    wraps: bool = True
+
+
+def in_bounds(index: Node, extent: int, bounds: Bounds) -> Node:
+    """`index` as int64 counted from the front, checked against `extent`."""
+    index = index.cast(dtypes.int64)
+    limit, low = build.count([extent], dtypes.int64), -extent if bounds.wraps else 0
+    message = f"{bounds.name}: index {{}} is outside the range [{low}, {extent})"
+    bad = (index >= limit) | (index < (-limit if bounds.wraps else 0))
+    index = build.checked(index, bad, bounds.error, message)
+    return build.select(index < 0, index + limit, index) if bounds.wraps else index
+
+
+def _indexed_axis(x: TensorType, index: TensorType, axis: int) -> int:
+    rules.require_kind(index, "ui", "the index")
+    if x.ndim == 0:
+        raise ValueError("a 0-d tensor cannot be indexed")
+    return rules.axis_index(axis, x.ndim)
+
+
+def _infer_checked_index(
+    index: TensorType, like: TensorType, *, axis: int, bounds: Bounds
+) -> TensorType:
+    _indexed_axis(like, index, axis)
+    return index.with_dtype(dtypes.int64)
+
+
+@operation(_infer_checked_index)
+def checked_index(index: Node, like: Node, *, axis: int, bounds: Bounds) -> Node:
+    """`index` counted from the front of an axis of `like`, for building one index of several."""
+    return in_bounds(index, like.shape[axis], bounds)
+
+
+# One index for whole slices
+
+
+def _infer_take(x: TensorType, index: TensorType, *, axis: int, bounds: Bounds) -> TensorType:
+    return x.with_shape(rules.with_extent(x.shape, _indexed_axis(x, index, axis), *index.shape))
+
+
+def _along(index: Node, ndim: int, axis: int) -> Node:
+    return build.reshape(index, rules.with_extent((1,) * ndim, axis, index.size))
+
+
+def _take(x: Node, index: Node, axis: int) -> Node:
+    # The index keeps its own axes, so that what follows can fuse with the lookup.
+    spare = max(index.ndim, 1) - 1
+    source = build.reshape(x, rules.with_extent(x.shape, axis, *(1,) * spare, x.shape[axis]))
+    placed = build.reshape(index, rules.with_extent((1,) * x.ndim, axis, *index.shape or (1,)))
+    taken = build.gather(source, placed, axis + spare)
+    return build.reshape(taken, rules.with_extent(x.shape, axis, *index.shape))
+
+
+@operation(_infer_take, name="gather", widens=False)
+def take(x: Node, index: Node, *, axis: int, bounds: Bounds) -> Node:
+    """The slices along `axis` that `index` names; its axes take that axis's place."""
+    axis = rules.axis_index(axis, x.ndim)
+    return _take(x, in_bounds(index, x.shape[axis], bounds), axis)
+
+
+def _infer_put(
+    x: TensorType, index: TensorType, value: TensorType, *, axis: int, combine: str, bounds: Bounds
+) -> TensorType:
+    slices = _infer_take(x, index, axis=axis, bounds=bounds)
+    rules.require_broadcast(value.shape, slices.shape, "a value")
+    return rules.same_type(x)
+
+
+def _scatter(x: Node, index: Node, value: Node, axis: int, combine: str) -> Node:
+    dtype = x.dtype
+    if combine != "set":
+        dtype = dtypes.int64 if dtype is dtypes.bool_ else dtypes.widened(dtype)
+    return build.scatter(x.cast(dtype), index, value.cast(dtype), axis, combine)
+
+
+@operation(_infer_put, name="scatter", widens=False)
+def put(x: Node, index: Node, value: Node, *, axis: int, combine: str, bounds: Bounds) -> Node:
+    """`x` with the slices that `take` would read "set" (the last one wins) or with "add"ed to."""
+    axis = rules.axis_index(axis, x.ndim)
+    value = build.broadcast(value, rules.with_extent(x.shape, axis, *index.shape))
+    value = build.reshape(value, rules.with_extent(x.shape, axis, index.size))
+    index = _along(in_bounds(index, x.shape[axis], bounds), x.ndim, axis)
+    return _scatter(x, index, value, axis, combine)
+
+
+def _put_by_base(g: Value, index: Value, axis: int, combine: str, bounds: Bounds) -> Value:
+    return g if combine == "add" else put(g, index, 0, axis=axis, combine="set", bounds=bounds)
+
+
+def _put_by_value(g: Value, index: Value, axis: int, combine: str, bounds: Bounds) -> Value:
+    taken = take(g, index, axis=axis, bounds=bounds)
+    if combine == "add":
+        return taken
+    return where(last_of_its_kind(index, g, axis=axis, bounds=bounds), taken, 0)
+
+
+def _infer_last(index: TensorType, like: TensorType, *, axis: int, bounds: Bounds) -> TensorType:
+    trailing = like.ndim - 1 - rules.axis_index(axis, like.ndim)
+    return index.with_shape((*index.shape, *(1,) * trailing)).with_dtype(dtypes.bool_)
+
+
+@operation(_infer_last)
+def last_of_its_kind(index: Node, like: Node, *, axis: int, bounds: Bounds) -> Node:
+    """Which entries of `index` no later one repeats: only their values survive a "set"."""
+    axis = rules.axis_index(axis, like.ndim)
+    flat = build.reshape(in_bounds(index, like.shape[axis], bounds), (index.size,))
+    turn = build.coordinate(flat.shape, 0)
+    winners = build.scatter(build.empty((like.shape[axis],), dtypes.int64), flat, turn, 0, "set")
+    wins = build.gather(winners, flat, 0).eq(turn)
+    return build.reshape(wins, (*index.shape, *(1,) * (like.ndim - 1 - axis)))
+
+
+take.derive(
+    x=lambda g, x_like, index, axis, bounds: put(
+        zeros_like(x_like), index, g, axis=axis, combine="add", bounds=bounds
+    )
+)
+put.derive(x=_put_by_base, value=_put_by_value)
+
+# One index for each element
+
+
+def _infer_take_along(x: TensorType, index: TensorType, *, axis: int, bounds: Bounds) -> TensorType:
+    axis = _indexed_axis(x, index, axis)
+    if index.ndim != x.ndim:
+        raise ValueError(f"the index has {index.ndim} dimensions, but the tensor has {x.ndim}")
+    return x.with_shape(rules.broadcast_shape(rules.with_extent(x.shape, axis, 1), index.shape))
+
+
+@operation(_infer_take_along, name="take_along_axis", widens=False)
+def take_along(x: Node, index: Node, *, axis: int, bounds: Bounds) -> Node:
+    """For each position, the element along `axis` that `index` names; other axes broadcast."""
+    axis = rules.axis_index(axis, x.ndim)
+    return build.gather(x, in_bounds(index, x.shape[axis], bounds), axis)
+
+
+def _infer_put_along(
+    x: TensorType, index: TensorType, value: TensorType, *, axis: int, combine: str, bounds: Bounds
+) -> TensorType:
+    walked = _infer_take_along(x, index, axis=axis, bounds=bounds)
+    rules.require_broadcast(value.shape, walked.shape, "a value")
+    return rules.same_type(x)
+
+
+@operation(_infer_put_along, name="put_along_axis", widens=False)
+def put_along(
+    x: Node, index: Node, value: Node, *, axis: int, combine: str, bounds: Bounds
+) -> Node:
+    """`x` with the elements that `take_along` would read "set" or with `value` "add"ed."""
+    axis = rules.axis_index(axis, x.ndim)
+    return _scatter(x, in_bounds(index, x.shape[axis], bounds), value, axis, combine)
+
+
+def _put_along_by_base(g: Value, index: Value, axis: int, combine: str, bounds: Bounds) -> Value:
+    if combine == "add":
+        return g
+    return put_along(g, index, 0, axis=axis, combine="set", bounds=bounds)
+
+
+def _put_along_by_value(g: Value, index: Value, axis: int, combine: str, bounds: Bounds) -> Value:
+    taken = take_along(g, index, axis=axis, bounds=bounds)
+    if combine == "add":
+        return taken
+    turn = coordinates(index, axis=axis)
+    nobody = full_like(g, -1, dtype=dtypes.int64)
+    winners = put_along(nobody, index, turn, axis=axis, combine="set", bounds=bounds)
+    return where(equal(take_along(winners, index, axis=axis, bounds=bounds), turn), taken, 0)
+
+
+take_along.derive(
+    x=lambda g, x_like, index, axis, bounds: put_along(
+        zeros_like(x_like), index, g, axis=axis, combine="add", bounds=bounds
+    )
+)
+put_along.derive(x=_put_along_by_base, value=_put_along_by_value)
+
+# Lookup tables
+
+_ROWS = Bounds("embedding", ValueError, wraps=False)
+
+
+def _infer_embedding(ids: TensorType, table: TensorType, *, padding: int | None) -> TensorType:
+    if table.ndim != 2:
+        raise ValueError(f"the weight must have 2 dimensions, but has shape {list(table.shape)}")
+    return _infer_take(table, ids, axis=0, bounds=_ROWS)
+
+
+@operation(_infer_embedding, widens=False)
+def embedding(ids: Node, table: Node, *, padding: int | None) -> Node:
+    """The rows that `ids` name; the row `padding` reads as zeros and gets no gradient."""
+    ids = in_bounds(ids, table.shape[0], _ROWS)
+    rows = _take(table, ids, 0)
+    if padding is None:
+        return rows
+    return build.select(build.reshape(ids, (*ids.shape, 1)).eq(padding), 0, rows)
+
+
+def _embedding_gradient(g: Value, ids: Value, table_like: Value, padding: int | None) -> Value:
+    if padding is not None:
+        g = where(equal(unsqueeze(ids, axes=(-1,)), padding), 0, g)
+    return put(zeros_like(table_like), ids, g, axis=0, combine="add", bounds=_ROWS)
+
+
+embedding.derive(table=_embedding_gradient)

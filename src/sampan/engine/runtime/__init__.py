@@ -1,0 +1,1 @@
+"""Buffers, the thread pool, the kernel cache and plan replay."""
