@@ -1,0 +1,1 @@
+"""The layers as functions of their inputs and weights."""
