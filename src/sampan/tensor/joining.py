@@ -1,0 +1,155 @@
+"""Joining tensors and taking them apart."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ops import movement, rearrangement, rules
+from sampan.tensor.arguments import IntLike, as_int, as_ints
+from sampan.tensor.manipulation import along, atleast_1d, atleast_2d, atleast_3d, index_along
+from sampan.tensor.variants import aliased, with_out
+
+__all__ = [
+    "block_diag", "cat", "chunk", "column_stack", "concat", "concatenate", "dsplit", "dstack",
+    "hsplit", "hstack", "row_stack", "split", "stack", "tensor_split", "unbind", "unstack",
+    "vsplit", "vstack",
+]  # fmt: skip
+
+
+def _tensors(x: Any, caller: str) -> Sequence[Tensor]:
+    if not isinstance(x, list | tuple) or not x:
+        got = "none" if isinstance(x, list | tuple) else f"a {type(x).__name__}"
+        raise ValueError(f"{caller}: expected a list of one or more tensors, but got {got}")
+    for item in x:
+        if not isinstance(item, Tensor):
+            raise ValueError(f"{caller}: expected tensors, but one is a {type(item).__name__}")
+    return x
+
+
+def _extent(x: Tensor, axis: int) -> int:
+    if x.ndim == 0:
+        raise ValueError("a 0-d tensor cannot be taken apart")
+    return x._type.shape[rules.axis_index(axis, x.ndim)]
+
+
+@with_out
+def concat(x: Sequence[Tensor], axis: IntLike = 0, name: str | None = None) -> Tensor:
+    """The tensors joined along an existing axis."""
+    return movement.concat(*_tensors(x, "concat"), axis=as_int(axis))
+
+
+@with_out
+def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
+    axis = as_int(axis)
+    layers = [movement.unsqueeze(z, axes=(axis,)) for z in _tensors(x, "stack")]
+    try:
+        return movement.concat(*layers, axis=axis)
+    except ValueError:
+        types = list(dict.fromkeys(z._type for z in x))
+        raise ValueError(f"stack: expected one shape and dtype, but got {types}") from None
+
+
+def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors side by side: along axis 1, or end to end if they are vectors."""
+    pieces = [atleast_1d(z) for z in _tensors(x, "hstack")]
+    return concat(pieces, int(pieces[0].ndim > 1))
+
+
+def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors one below the other, with vectors as rows."""
+    return concat([atleast_2d(z) for z in _tensors(x, "vstack")])
+
+
+def dstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors joined along axis 2."""
+    return concat([atleast_3d(z) for z in _tensors(x, "dstack")], 2)
+
+
+def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors side by side, with vectors as columns."""
+    pieces = _tensors(x, "column_stack")
+    return concat([movement.reshape(z, shape=(-1, 1)) if z.ndim < 2 else z for z in pieces], 1)
+
+
+def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """A matrix with the inputs along its diagonal."""
+    blocks = [atleast_2d(z) for z in _tensors(inputs, "block_diag")]
+    edges = [0, *itertools.accumulate(block.shape[-1] for block in blocks)]
+    return concat(
+        [
+            movement.pad(block, 0, widths=((0, 0), (edges[i], edges[-1] - edges[i + 1])))
+            for i, block in enumerate(blocks)
+        ]
+    )
+
+
+def split(
+    x: Tensor, num_or_sections: int | Sequence[IntLike], axis: IntLike = 0, name: str | None = None
+) -> list[Tensor]:
+    """Copies of equal pieces of `x`, or of pieces of given sizes, of which one may be -1."""
+    listed = isinstance(num_or_sections, list | tuple) or getattr(num_or_sections, "ndim", 0)
+    sections = as_ints(num_or_sections) if listed else as_int(num_or_sections)
+    return list(rearrangement.split(x, sections=sections, axis=as_int(axis)))
+
+
+@aliased
+def chunk(x: Tensor, chunks: int, axis: IntLike = 0, name: str | None = None) -> list[Tensor]:
+    """Copies of `chunks` equal pieces of `x`."""
+    return split(x, chunks, axis)
+
+
+@aliased
+def tensor_split(
+    x: Tensor, num_or_indices: int | Sequence[int], axis: IntLike = 0, name: str | None = None
+) -> list[Tensor]:
+    """`x` in a number of nearly equal pieces, or cut at given positions."""
+    axis = as_int(axis)
+    extent = _extent(x, axis)
+    if not isinstance(num_or_indices, int):
+        cuts = [0, *as_ints(num_or_indices), None]
+        return [along(x, axis, start, stop) for start, stop in itertools.pairwise(cuts)]
+    if num_or_indices < 1:
+        raise ValueError(f"tensor_split: cannot make {num_or_indices} pieces")
+    size, longer = divmod(extent, num_or_indices)
+    return split(x, [size + (i < longer) for i in range(num_or_indices)], axis)
+
+
+def hsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` along axis 1, or along a vector."""
+    return tensor_split(x, num_or_indices, int(x.ndim > 1))
+
+
+def vsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` along the rows."""
+    if x.ndim < 2:
+        raise ValueError(f"vsplit: a tensor of shape {list(x.shape)} has no rows")
+    return tensor_split(x, num_or_indices, 0)
+
+
+def dsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
+    """`tensor_split` along axis 2."""
+    return tensor_split(x, num_or_indices, 2)
+
+
+@aliased
+def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
+    """A view for each position along an axis."""
+    positions = range(_extent(input, axis))
+    return [movement.slice_(input, index=index_along(input.ndim, axis, i)) for i in positions]
+
+
+def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
+    """A copy for each position along an axis, of which there must be `num`."""
+    extent = _extent(x, axis)
+    if num is not None and not rules.agree(num, extent):
+        raise ValueError(f"unstack: num is {num}, but axis {axis} has size {extent}")
+    pieces = split(x, num or extent, axis) if extent else []
+    return [movement.squeeze(piece, axes=(axis,)) for piece in pieces]
+
+
+cat = concatenate = concat
+row_stack = vstack

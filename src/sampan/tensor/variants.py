@@ -1,0 +1,169 @@
+"""The other ways to call a function: PyTorch's keywords, `out=`, and in place."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from sampan.engine.eager import inplace
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tensor import Tensor, detached
+from sampan.engine.ops.elementwise import assign
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Each alias stands for the first of these parameters that the function has.
+_ALIASES = {
+    "input": ("x", "arr"),
+    "tensors": ("x",),
+    "other": ("y",),
+    "exponent": ("y",),
+    "mat2": ("y",),
+    "vec2": ("y",),
+    "dim": ("axis",),
+    "dims": ("axis", "repeat_times"),
+    "dim1": ("axis1",),
+    "dim2": ("axis2",),
+    "start_dim": ("start_axis",),
+    "end_dim": ("stop_axis",),
+    "keepdims": ("keepdim",),
+    "size": ("shape",),
+    "sizes": ("shape",),
+    "source": ("value",),
+    "ord": ("p",),
+}
+_OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
+
+
+def _respelled(function: Any, takes_out: bool) -> Any:
+    code = function.__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    meanings = {
+        alias: name
+        for alias, names in _ALIASES.items()
+        for name in reversed(names)
+        if name in own and alias not in own
+    }
+    unusual = frozenset([*meanings, "out"] if takes_out else meanings)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs or unusual.isdisjoint(kwargs):
+            return function(*args, **kwargs)
+        out = kwargs.pop("out", None) if takes_out else None
+        renamed = {meanings.get(key, key): value for key, value in kwargs.items()}
+        if len(renamed) < len(kwargs):
+            raise ValueError(f"{function.__name__}: {list(kwargs)} name one argument twice")
+        return deliver(function(*args, **renamed), out)
+
+    return call
+
+
+def aliased(function: Function) -> Function:
+    """Let a function also take `input` for `x`, `dim` for `axis` and so on."""
+    return cast(Function, _respelled(function, takes_out=False))
+
+
+def with_out(function: Function) -> Function:
+    """Like `aliased`, and add the keyword `out`."""
+    call, signature = _respelled(function, takes_out=True), inspect.signature(function)
+    call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), _OUT])
+    return cast(Function, call)
+
+
+def packing(function: Function) -> Function:
+    """Let `f(x, 2, 3)` mean `f(x, [2, 3])`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > 2 and args[2] is not None and type(args[2]) is not str:
+            return function(args[0], args[1:], **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+def overloaded(other: Callable[..., Any], keyword: str) -> Callable[[Function], Function]:
+    """Call `other` instead if `keyword` is given, or an int second with more to follow."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if keyword in kwargs or (len(args) > 1 and type(args[1]) is int):
+                return other(*args, **kwargs)
+            return function(*args, **kwargs)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def deliver(result: Any, out: Any) -> Any:
+    """`result`, or `out` after it has taken the result's values, shape and dtype."""
+    if out is None:
+        return result
+    if not isinstance(result, Tensor):
+        return tuple(deliver(*pair) for pair in zip(result, out, strict=True))
+    if out._type.matches(result._type):
+        return inplace.modify(out, lambda _: result)
+    return _become(out, assign(result))
+
+
+def _become(target: Tensor, result: Tensor) -> Tensor:
+    recording = this_thread.trace.grad_enabled
+    if recording and target._node is None and not target.stop_gradient:
+        raise ValueError(
+            f"the leaf tensor '{target.name}' does not stop gradients, so its shape or dtype can "
+            "change only under no_grad"
+        )
+    inplace.rebind(target, result)
+    if recording:
+        target._node, target._index = result._node, result._index
+        target.stop_gradient, target._base = result.stop_gradient, result._base
+    return target
+
+
+def _in_place_twin(call: Any, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    functools.update_wrapper(call, function, updated=())
+    call.__wrapped__ = inspect.unwrap(function)  # whose signature has no `out`
+    call.__name__ = call.__qualname__ = f"{function.__name__}_"
+    call.__doc__ = f"`{function.__name__}`, with its first argument changed to the result."
+    return call
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The variant of a function that writes the result into its first argument."""
+
+    def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return inplace.modify(x, function, *args, **kwargs)
+
+    return _in_place_twin(call, function)
+
+
+def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place variant of a function that changes the shape or the dtype."""
+
+    def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # A stand-in takes over what `x` was, so that `x` can become a view of it.
+        old = detached(x)
+        old._node, old._index, old.stop_gradient = x._node, x._index, x.stop_gradient
+        old._base, old._base_version = x._base, x._base_version
+        return _become(x, function(old, *args, **kwargs))
+
+    return _in_place_twin(call, function)
+
+
+def also_from(module: str, *siblings: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, for names that Paddle keeps there and Sampan in its siblings."""
+
+    def find(name: str) -> Any:
+        for sibling in () if name.startswith("_") else siblings:
+            home = importlib.import_module(f"sampan.tensor.{sibling}")
+            if name in home.__all__:
+                return getattr(home, name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
