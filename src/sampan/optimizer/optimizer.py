@@ -1,0 +1,317 @@
+"""What all optimizers share: groups, learning rates, penalties, clipping and the step itself."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sampan.engine.eager import recorder
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.tape import GradMode
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir import dtypes
+from sampan.engine.ops.creation import full, full_like, zeros_like
+from sampan.engine.ops.elementwise import cast
+from sampan.nn.clip import ClipGradBase, Pairs
+from sampan.optimizer import _state
+from sampan.optimizer._state import State
+from sampan.optimizer.lr import LRScheduler
+from sampan.regularizer import L2Decay, WeightDecayRegularizer
+
+__all__ = ["Optimizer"]
+
+Rate = float | LRScheduler
+Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
+Penalty = float | WeightDecayRegularizer | None
+Group = Mapping[str, Any]  # a parameter group's own options; the optimizer has the others
+
+_PLAIN: dict[str, float] = {"learning_rate": 1.0}
+
+
+def _as_regularizer(penalty: Any) -> WeightDecayRegularizer | None:
+    if isinstance(penalty, numbers.Real):
+        return L2Decay(float(penalty))
+    if penalty is None or callable(penalty):
+        return penalty
+    raise TypeError(f"weight_decay must be a number or a regularizer, but got {penalty!r}")
+
+
+def _with_gradients(params: Iterable[Tensor]) -> Pairs:
+    return [
+        (p, zeros_like(p) if p._grad is None else p._grad)
+        for p in params
+        if not p.stop_gradient and (p._grad is not None or p._grad_cleared)
+    ]
+
+
+class Optimizer:
+    """The base of optimizers.
+
+    `parameters` lists tensors, or groups: dicts with `params` and options of their own, among which
+    `learning_rate` is a factor on the optimizer's.
+    """
+
+    _multi_precision = False
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        parameters: Parameters = None,
+        weight_decay: Penalty = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        kind = type(self).__name__
+        if parameters is None:
+            raise AttributeError(f"{kind}: parameters must be given in dynamic mode")
+        if isinstance(parameters, Tensor | dict):
+            raise TypeError(
+                f"{kind}: parameters must be a list of tensors or of groups, but got one "
+                f"{type(parameters).__name__}"
+            )
+        if not isinstance(learning_rate, numbers.Real | LRScheduler):
+            raise (ValueError if learning_rate is None else TypeError)(
+                f"{kind}: learning_rate must be a float or an LRScheduler, not {learning_rate!r}"
+            )
+        if grad_clip is not None and not isinstance(grad_clip, ClipGradBase):
+            raise TypeError(f"{kind}: grad_clip must be a ClipGradBy... object, not {grad_clip!r}")
+        self._name = name
+        self._learning_rate: Rate = learning_rate
+        self._grad_clip = grad_clip
+        self.regularization = _as_regularizer(weight_decay)
+        self._states: dict[Tensor, State] = {}
+        self._parameter_list: list[Any] = list(parameters)
+        self._param_groups: list[Any] = self._parameter_list
+        if self._grouped():
+            self._param_groups = []
+            for group in self._parameter_list:
+                self._add_param_group(dict(group))
+        for param in self._parameters():
+            if not isinstance(param, Tensor):
+                raise TypeError(f"{kind}: a parameter must be a tensor, not {type(param).__name__}")
+
+    def _grouped(self) -> bool:
+        return bool(self._param_groups) and isinstance(self._param_groups[0], dict)
+
+    def _parameters(self) -> list[Tensor]:
+        """Each parameter once, in order."""
+        if self._grouped():
+            return list(dict.fromkeys(p for group in self._param_groups for p in group["params"]))
+        return list(dict.fromkeys(self._param_groups))
+
+    def _add_param_group(self, param_group: dict[str, Any]) -> None:
+        params = param_group["params"]
+        if isinstance(params, set):
+            raise TypeError("a group's parameters need an order, but got a set")
+        params = param_group["params"] = [params] if isinstance(params, Tensor) else list(params)
+        if not set(params).isdisjoint(self._parameters()):
+            raise ValueError("a parameter appears in more than one group")
+        if "learning_rate" in param_group:
+            for param in params:
+                attributes = getattr(param, "optimize_attr", _PLAIN)
+                param.optimize_attr = {**attributes, "learning_rate": param_group["learning_rate"]}
+        if self._param_groups and not self._grouped():
+            self._param_groups = [{"params": self._param_groups}]
+        self._param_groups.append(param_group)
+
+    def _require_fraction(self, **values: Any) -> None:
+        for name, value in values.items():
+            if not isinstance(value, Tensor) and (value is None or not 0 <= value < 1):
+                raise ValueError(f"{type(self).__name__}: {name} must be in [0, 1), not {value}")
+
+    def _require_nonnegative(self, **values: Any) -> None:
+        for name, value in values.items():
+            if not isinstance(value, Tensor) and (value is None or not value >= 0):
+                raise ValueError(f"{type(self).__name__}: {name} must be at least 0, not {value}")
+
+    # What each optimizer defines
+
+    def _new_slots(self, weight: Tensor, param: Tensor, group: Group) -> dict[str, Tensor]:
+        """A weight's state before its first update, under Paddle's names."""
+        return {}
+
+    def _update(self, param: Tensor, operands: tuple[Any, ...], group: Group) -> tuple[Tensor, ...]:
+        """The new weight and slots, from `operands`: weight, gradient, the slots, rate and l2."""
+        raise NotImplementedError(f"{type(self).__name__} defines no update")
+
+    @staticmethod
+    def _moment(weight: Tensor, value: float = 0.0) -> Tensor:
+        if value or weight.dtype.is_half:
+            return full_like(weight, value, dtype=dtypes.widened(weight.dtype))
+        return zeros_like(weight)
+
+    @staticmethod
+    def _power(weight: Tensor, beta: float | Tensor) -> Tensor:
+        return full(beta, shape=(1,), dtype=dtypes.widened(weight.dtype))
+
+    def _new_state(self, param: Tensor, group: Group) -> State:
+        master = None
+        if self._multi_precision and param.dtype.is_half:
+            master = cast(param, dtype=dtypes.float32)
+        slots = self._new_slots(param if master is None else master, param, group)
+        return State.named(param, master, slots)
+
+    def _regularizer(self, group: Group) -> WeightDecayRegularizer | None:
+        """The penalty for those parameters of a group that have none of their own."""
+        return _as_regularizer(group.get("weight_decay", self.regularization))
+
+    # Stepping
+
+    def _groups(self) -> Sequence[Group]:
+        return self._param_groups if self._grouped() else [{"params": self._param_groups}]
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient. If that fails, nothing is changed."""
+        with GradMode(False):
+            self._apply([(g, _with_gradients(dict.fromkeys(g["params"]))) for g in self._groups()])
+
+    def _apply(self, work: Iterable[tuple[Group, Pairs]]) -> None:
+        base_rate, states = self.get_lr(), self._states
+        created: dict[Tensor, State] = {}
+        writes: list[tuple[Tensor, Tensor]] = []
+        for group, pairs in work:
+            clip, shared = group.get("grad_clip", self._grad_clip), self._regularizer(group)
+            for param, grad in pairs if clip is None else clip(pairs):
+                state = states.get(param)
+                if state is None:
+                    state = created[param] = self._new_state(param, group)
+                master, slots, _ = state
+                weight = param if master is None else master
+                regularizer, l2 = getattr(param, "regularizer", None) or shared, None
+                if type(regularizer) is L2Decay:
+                    l2 = regularizer._coeff or None
+                elif regularizer is not None:
+                    grad = grad + regularizer(weight, grad)
+                rate = base_rate * getattr(param, "optimize_attr", _PLAIN).get("learning_rate", 1)
+                results = self._update(param, (weight, grad, *slots, rate, l2), group)
+                if master is not None:
+                    writes.append((param, cast(results[0], dtype=param.dtype)))
+                writes += zip((weight, *slots), results, strict=True)
+        # A failing flush takes back deferred writes only, so results at hand wait for its success.
+        at_hand = []
+        for write in writes:
+            if write[1]._storage.trace is None:
+                at_hand.append(write)
+            else:
+                overwrite(*write)
+        recorder.flush()
+        for write in at_hand:
+            overwrite(*write)
+        states.update(created)
+
+    def _by_group(self, pairs: Pairs) -> list[tuple[Group, Pairs]]:
+        groups = [*self._groups(), {"params": ()}]
+        places = {p: i for i, group in enumerate(groups) for p in group["params"]}
+        work: list[tuple[Group, Any]] = [(group, []) for group in groups]
+        for param, grad in pairs:
+            if grad is not None and not param.stop_gradient:
+                work[places.get(param, -1 if self._grouped() else 0)][1].append((param, grad))
+        return work
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: Any = None,
+    ) -> Pairs:
+        """The (parameter, gradient) pairs that `loss.backward()`, called earlier, has left."""
+        left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
+        params = dict.fromkeys(parameters) if parameters else self._parameters()
+        with GradMode(False):
+            return _with_gradients(p for p in params if p.name not in left_out)
+
+    def apply_gradients(self, params_grads: Pairs) -> list[Any]:
+        """Update parameters with the gradients given for them."""
+        with GradMode(False):
+            self._apply(self._by_group(params_grads))
+        return []
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+    ) -> tuple[list[Any], Pairs]:
+        """`step`, after `loss.backward()`, for some or all of the parameters."""
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        return self.apply_gradients(pairs), pairs
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Make the parameters' gradients zero, or else drop them."""
+        for group in self._groups():
+            for param in group["params"]:
+                if not param.stop_gradient:
+                    param.clear_gradient(set_to_zero)
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """The older name of `clear_grad`."""
+        self.clear_grad(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or else make them zero."""
+        self.clear_grad(not set_to_none)
+
+    # Learning rate
+
+    def get_lr(self) -> float:
+        """The learning rate of the next step."""
+        rate = self._learning_rate
+        return float(rate() if isinstance(rate, LRScheduler) else rate)
+
+    def set_lr(self, value: float) -> None:
+        """Change a learning rate that no scheduler sets."""
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"set_lr: the rate must be a number, but got {type(value).__name__}")
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("set_lr: a scheduler sets this optimizer's learning rate")
+        self._learning_rate = float(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Take the learning rate from `scheduler` from now on."""
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"set_lr_scheduler: expected an LRScheduler, but got {scheduler!r}")
+        self._learning_rate = scheduler
+
+    # Checkpoints
+
+    def _ordered_states(self) -> dict[Tensor, State]:
+        return {p: self._states[p] for p in self._parameters() if p in self._states} | self._states
+
+    def get_opti_var_name_list(self) -> list[str]:
+        """The names of the state tensors."""
+        return [slot.name for state in self._ordered_states().values() for slot in state.slots]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state tensors themselves by name, the master weights and the scheduler's state."""
+        states = self._ordered_states()
+        found: dict[str, Any] = {x.name: x for state in states.values() for x in state.slots}
+        masters = {p.name: state.master for p, state in states.items() if state.master is not None}
+        if masters:
+            found[_state.MASTERS] = masters
+        if isinstance(self._learning_rate, LRScheduler):
+            found[_state.SCHEDULER] = self._learning_rate.state_dict()
+        return found
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Copy in a `state_dict`. Where parameter names differ, order and shapes match it up."""
+        scheduler = self._learning_rate
+        if isinstance(scheduler, LRScheduler) and _state.SCHEDULER not in state_dict:
+            raise AssertionError(
+                f"set_state_dict: the optimizer has a scheduler, but the state has no "
+                f"'{_state.SCHEDULER}'"
+            )
+        recorder.flush()
+        with GradMode(False):
+            blank = {p: self._new_state(p, g) for g in self._groups() for p in g["params"]}
+            restored = _state.restored(blank, state_dict)
+            del blank  # so that the blank values are never computed
+            if isinstance(scheduler, LRScheduler):
+                scheduler.set_state_dict(state_dict[_state.SCHEDULER])
+            self._states = restored
+        recorder.flush()
+
+    load_state_dict = set_state_dict
