@@ -1,7 +1,31 @@
 """Sampan runs PaddlePaddle programs on kernels that it generates. This is `paddle` itself."""
 
-from sampan.lazy import lazy_names
+from math import e, inf, nan, pi
+
+from sampan.engine.eager.tensor import Size
+from sampan.framework.dtype import *
+from sampan.lazy import lazy_names as _lazy_names
 from sampan.tensor import *
+from sampan.version import commit as __git_commit__
+from sampan.version import full_version as __version__
+
+newaxis = None
 
 # Everything but tensors loads on first use, so that import time does not grow with the API.
-__getattr__, __dir__ = lazy_names(__name__, {})
+_HOMES = {
+    "sampan.autograd": "enable_grad grad is_grad_enabled no_grad set_grad_enabled",
+    "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace XPUPlace get_device
+        get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
+        is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
+        is_compiled_with_rocm is_compiled_with_xpu set_device""",
+    "sampan.framework": """disable_signal_handler disable_static get_default_dtype get_flags
+        in_dynamic_mode seed set_default_dtype set_flags""",
+    "sampan.framework.io": "load save",
+    "sampan.framework.random": "get_cuda_rng_state get_rng_state set_cuda_rng_state set_rng_state",
+    "sampan.nn.param_attr": "ParamAttr",
+    "sampan.nn.parameter": "create_parameter",
+    "sampan.utils.dlpack": "from_dlpack to_dlpack",
+}
+__getattr__, __dir__ = _lazy_names(
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
+)

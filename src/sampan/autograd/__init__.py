@@ -1,0 +1,10 @@
+"""Automatic differentiation."""
+
+from sampan.autograd.backward_mode import backward, grad
+from sampan.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from sampan.autograd.py_layer import PyLayer, PyLayerContext
+from sampan.lazy import lazy_names as _lazy_names
+
+Function = PyLayer
+
+__getattr__, __dir__ = _lazy_names(__name__, {})

@@ -1,0 +1,95 @@
+"""Turning the autograd tape off and on, for a block, a function or a generator."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any
+
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tape import GradMode
+
+
+def _in_mode(enabled: bool, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with GradMode(enabled):
+            return function(*args, **kwargs)
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        # The caller's own mode holds while the generator is suspended.
+        generator = function(*args, **kwargs)
+        resume, message = generator.send, None
+        while True:
+            try:
+                with GradMode(enabled):
+                    item = resume(message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = generator.send, (yield item)
+            except BaseException as error:
+                resume, message = generator.throw, error
+
+    return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+
+
+class _Switch:
+    """One object may be entered again while it is open, and by several threads."""
+
+    _enabled: bool
+    _outside: dict[int, list[bool]]  # for each thread, the modes to go back to
+
+    def __new__(cls, func: Any = None) -> Any:
+        if func is not None:
+            return _in_mode(cls._enabled, func)
+        switch = super().__new__(cls)
+        switch._outside = {}
+        return switch
+
+    def __call__(self, func: Callable[..., Any]) -> Any:
+        return _in_mode(self._enabled, func)
+
+    def __enter__(self) -> None:
+        trace = this_thread.trace
+        self._outside.setdefault(threading.get_ident(), []).append(trace.grad_enabled)
+        trace.grad_enabled = self._enabled
+
+    def __exit__(self, *_: object) -> None:
+        this_thread.trace.grad_enabled = self._outside[threading.get_ident()].pop()
+
+
+class no_grad(_Switch):
+    """A block, or a decorated function, whose results need no gradients."""
+
+    _enabled = False
+
+
+class enable_grad(_Switch):
+    """A block, or a decorated function, that tracks gradients even inside `no_grad`."""
+
+    _enabled = True
+
+
+class set_grad_enabled:
+    """Turn gradients on or off at once; as a block or a decorator, only for that."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode = GradMode(bool(mode))
+        self._mode.__enter__()
+
+    def __call__(self, func: Callable[..., Any]) -> Any:
+        self.__exit__()
+        return _in_mode(self._mode.enabled, func)
+
+    def __enter__(self) -> None:
+        this_thread.trace.grad_enabled = self._mode.enabled
+
+    def __exit__(self, *_: object) -> None:
+        self._mode.__exit__()
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread's operations are tracked for gradients."""
+    return this_thread.trace.grad_enabled

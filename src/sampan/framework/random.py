@@ -1,0 +1,46 @@
+"""Seeding, saving and restoring the random number generator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.device import as_place
+from sampan.engine.eager.generator import Generator, default_generator
+
+State = tuple[int, int]  # plain numbers, so that a checkpoint can hold it
+
+
+def seed(seed: int) -> Generator:
+    """Restart the random numbers of all devices from `seed`."""
+    default_generator.state = int(seed), 0
+    return default_generator
+
+
+def get_rng_state(device: Any = None) -> list[State]:
+    """The generator's state for each device of a kind."""
+    as_place(device)
+    return [default_generator.state]
+
+
+def set_rng_state(state_list: Sequence[State], device: Any = None) -> None:
+    """Go back to a state that `get_rng_state` gave."""
+    as_place(device)
+    try:
+        ((start, count),) = state_list
+        default_generator.state = int(start), int(count)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"set_rng_state: expected what get_rng_state returns, but got {state_list!r}"
+        ) from None
+
+
+def get_cuda_rng_state() -> list[State]:
+    """The generator's state for each GPU."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[State]) -> None:
+    """Go back to a state that `get_cuda_rng_state` gave."""
+    if len(state_list):
+        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU")

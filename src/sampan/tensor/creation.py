@@ -1,0 +1,409 @@
+"""Making tensors from data, from constants and from ranges."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.tensor import Tensor, detached, host_array, share, upload
+from sampan.engine.ir import dtypes
+from sampan.engine.ir.dtypes import DType
+from sampan.engine.ops import creation, elementwise, movement
+from sampan.engine.ops.complex_parts import from_parts
+from sampan.framework.framework import dtype_or_default
+from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int, as_number
+from sampan.tensor.options import Maker, delivered, loose_shape, new_type, write_output
+from sampan.tensor.triangles import (
+    diag,
+    diag_embed,
+    diagflat,
+    diagonal_numbers,
+    tril,
+    tril_,
+    tril_indices,
+    triu,
+    triu_,
+    triu_indices,
+)
+
+__all__ = [
+    "arange",
+    "as_tensor",
+    "asarray",
+    "assign",
+    "clone",
+    "complex",
+    "diag",
+    "diag_embed",
+    "diagflat",
+    "empty",
+    "empty_like",
+    "eye",
+    "fill_constant",
+    "from_numpy",
+    "full",
+    "full_like",
+    "linspace",
+    "logspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "polar",
+    "range",
+    "to_tensor",
+    "tril",
+    "tril_",
+    "tril_indices",
+    "triu",
+    "triu_",
+    "triu_indices",
+    "zeros",
+    "zeros_like",
+]  # fmt: skip
+
+
+def _on_host(data: Any) -> Any:
+    if isinstance(data, Tensor):
+        return host_array(data).copy()
+    return [_on_host(x) for x in data] if isinstance(data, list | tuple) else data
+
+
+def _as_array(data: Any) -> np.ndarray[Any, Any]:
+    if not isinstance(data, list | tuple | int | float | builtins.complex | np.generic):
+        raise TypeError(f"to_tensor: cannot make a tensor from a {type(data).__name__}")
+    array = np.array(data)
+    # Only bfloat16 tensors in a list come out as uint16, and NumPy may have mangled their bits.
+    return np.array(_on_host(data)) if array.dtype == np.uint16 else array
+
+
+def _default_precision(dtype: DType) -> DType:
+    if dtype.is_complex:
+        return dtypes.common_dtype(dtypes.complex64, dtype_or_default())
+    return dtype_or_default() if dtype.is_float and dtype is not dtypes.bfloat16 else dtype
+
+
+def to_tensor(
+    data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True
+) -> Tensor:
+    """A new leaf with a copy of a number, a nested list, an array or a tensor.
+
+    Arrays and tensors keep their dtype; other floating-point data gets the default one.
+    """
+    if dtype is not None:
+        try:
+            dtype = dtypes.as_dtype(dtype)
+        except ValueError as error:
+            raise TypeError(f"to_tensor: {error}") from None
+    if isinstance(data, Tensor):
+        result = elementwise.cast(detached(data), dtype=dtype or data.dtype)
+    else:
+        array = data if isinstance(data, np.ndarray) else _as_array(data)
+        own = dtypes.BY_NUMPY.get(array.dtype)
+        if own is None:
+            if array.dtype.kind not in "biufc" and (dtype is None or array.dtype.kind != "O"):
+                raise ValueError(f"to_tensor: expected numbers, but the data are {array.dtype}")
+        elif own is dtypes.uint16:
+            if dtype is None or dtype is dtypes.bfloat16:
+                array = array.view(dtypes.bfloat16.numpy)
+        elif dtype is None and array is not data:
+            dtype = _default_precision(own)
+        result = upload(array, dtype)
+    return (
+        result
+        if place is None and stop_gradient
+        else delivered(result, None, place, not stop_gradient)
+    )
+
+
+def as_tensor(
+    data: Any,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`to_tensor` with other names for its options; `paddle.tensor(...)` is the same."""
+    return to_tensor(data, dtype, device, not requires_grad)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    copy: bool | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`to_tensor`, except that a tensor of the right dtype is copied only if `copy` is true."""
+    if isinstance(obj, Tensor) and not copy and dtypes.as_dtype(dtype or obj.dtype) is obj.dtype:
+        return delivered(obj, None, device, requires_grad)
+    if copy is False:
+        raise ValueError(f"asarray: this {type(obj).__name__} must be copied, but copy is False")
+    return to_tensor(obj, dtype, device, not requires_grad)
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
+    """A tensor on an array's own memory, or on a copy if that is read-only or misaligned."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an array, but got {type(ndarray).__name__}")
+    if ndarray.dtype == np.uint16:
+        ndarray = ndarray.view(dtypes.bfloat16.numpy)
+    usable = ndarray.flags.behaved and ndarray.dtype in dtypes.BY_NUMPY
+    usable = usable and not any(stride % ndarray.itemsize for stride in ndarray.strides)
+    return share(ndarray) if usable and ndarray.size else to_tensor(ndarray)
+
+
+def _filled(like: Any, value: Any, dtype: DType) -> Tensor:
+    if isinstance(value, str):
+        value = float(value)
+    elif isinstance(value, Tensor | np.ndarray):
+        if value.size != 1:
+            raise ValueError(f"full: the value must be one number, but has shape {value.shape}")
+        value = detached(value) if isinstance(value, Tensor) else value.item()
+    if isinstance(value, builtins.complex):
+        value = upload(np.array(value))
+    return creation.full_like(like, value, dtype=dtype)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with one value everywhere; any real number but a bool gets the default dtype."""
+    if dtype is None and isinstance(fill_value, bool | builtins.complex):
+        dtype = type(fill_value)
+    like = new_type("full", shape, dtype)
+    return delivered(_filled(like, fill_value, like.dtype), out, device, requires_grad)
+
+
+def fill_constant(
+    shape: ShapeLike,
+    dtype: Any,
+    value: Any,
+    force_cpu: bool = False,
+    out: Tensor | None = None,
+    place: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The older spelling of `full`."""
+    return full(shape, value, dtype, out=out, device="cpu" if force_cpu else place)
+
+
+def full_like(
+    x: Tensor,
+    fill_value: Any,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with the shape of `x` and one value everywhere."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"full_like: expected a tensor, but got {type(x).__name__}")
+    dtype = x.dtype if dtype is None else dtypes.as_dtype(dtype)
+    return delivered(_filled(x, fill_value, dtype), None, device, requires_grad)
+
+
+def _constant(label: str, value: int, summary: str) -> tuple[Maker, Maker]:
+    def of_shape(
+        shape: ShapeLike,
+        dtype: Any = None,
+        name: str | None = None,
+        *,
+        out: Tensor | None = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        like = new_type(label, shape, dtype)
+        result = creation.full_like(like, value, dtype=like.dtype)
+        return delivered(result, out, device, requires_grad)
+
+    def of_tensor(
+        x: Tensor,
+        dtype: Any = None,
+        name: str | None = None,
+        *,
+        device: Any = None,
+        requires_grad: bool = False,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        return full_like(x, value, dtype, device=device, requires_grad=requires_grad)
+
+    of_shape.__name__ = of_shape.__qualname__ = label
+    of_tensor.__name__ = of_tensor.__qualname__ = f"{label}_like"
+    of_shape.__doc__ = f"A tensor {summary}."
+    of_tensor.__doc__ = f"A tensor {summary}, with the shape and by default the dtype of `x`."
+    return loose_shape(of_shape), of_tensor
+
+
+zeros, zeros_like = _constant("zeros", 0, "of zeros")
+ones, ones_like = _constant("ones", 1, "of ones")
+empty, empty_like = _constant("empty", 0, "whose values are left open")
+
+
+def _progression(caller: str, start: Any, end: Any, step: Any, dtype: Any, closed: bool) -> Tensor:
+    start, end, step = map(as_number, (0, start, step) if end is None else (start, end, step))
+    whole = all(isinstance(n, int) for n in (start, end, step))
+    if step == 0 or not all(map(math.isfinite, (start, end, step))):
+        raise ValueError(f"{caller}: cannot go from {start} to {end} in steps of {step}")
+    if closed:
+        count = math.floor((end - start) / step) + 1
+    else:
+        count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    dtype = dtypes.int64 if dtype is None and whole and not closed else dtype_or_default(dtype)
+    return creation.arange(start, step, count=max(count, 0), dtype=dtype)
+
+
+def arange(
+    start: Number | Tensor = 0,
+    end: Number | Tensor | None = None,
+    step: Number | Tensor = 1,
+    dtype: Any = None,
+    *,
+    out: Tensor | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The numbers from `start` up to but without `end`; int64 if all arguments are integers."""
+    result = _progression("arange", start, end, step, dtype, closed=False)
+    return delivered(result, out, device, requires_grad)
+
+
+def range(
+    start: Number | Tensor = 0,
+    end: Number | Tensor | None = None,
+    step: Number | Tensor = 1,
+    dtype: Any = None,
+    *,
+    out: Tensor | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The numbers from `start` up to and with `end`."""
+    result = _progression("range", start, end, step, dtype, closed=True)
+    return delivered(result, out, device, requires_grad)
+
+
+def _wide_scalar(value: Any) -> Tensor:
+    return full((), value, dtypes.float64)
+
+
+def linspace(
+    start: Number | Tensor,
+    stop: Number | Tensor,
+    num: IntLike,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`num` evenly spaced numbers, of which the first is `start` and the last is `stop`."""
+    (num,) = new_type("linspace", as_int(num, "linspace: num"), dtype).shape
+    first, last, gaps = _wide_scalar(start), _wide_scalar(stop), max(num - 1, 1)
+    position = creation.arange(0, 1, count=num, dtype=dtypes.float64)
+    values = elementwise.where(position == gaps, last, position * (last - first) / gaps + first)
+    result = elementwise.cast(values, dtype=dtype_or_default(dtype))
+    return delivered(result, out, device, requires_grad)
+
+
+def logspace(
+    start: Number | Tensor,
+    stop: Number | Tensor,
+    num: IntLike,
+    base: Number | Tensor = 10.0,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    powers = _wide_scalar(base) ** linspace(start, stop, num, dtypes.float64)
+    return elementwise.cast(powers, dtype=dtype_or_default(dtype))
+
+
+def eye(
+    num_rows: IntLike,
+    num_columns: IntLike | None = None,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere."""
+    like = new_type("eye", (num_rows, num_rows if num_columns is None else num_columns), dtype)
+    result = elementwise.cast(diagonal_numbers(like) == 0, dtype=like.dtype)
+    return delivered(result, out, device, requires_grad)
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of `x` through which gradients flow, put into `output` if that is given."""
+    if isinstance(x, Tensor):
+        result = elementwise.assign(x)
+    else:
+        result = to_tensor(np.atleast_1d(_as_array(x)) if not isinstance(x, np.ndarray) else x)
+    if output is None:
+        return result
+    if output._node is None and not output.stop_gradient and output._type.matches(result._type):
+        overwrite(output, result)  # a parameter stays a leaf
+        return output
+    return write_output(output, result)
+
+
+def clone(x: Tensor, name: str | None = None) -> Tensor:
+    """A copy through which gradients flow."""
+    return elementwise.assign(x)
+
+
+def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
+    """For each of n vectors, an n-dimensional grid that varies with it along its own axis."""
+    vectors = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+    indexing = kwargs.get("indexing") or "ij"
+    if indexing not in ("ij", "xy"):
+        raise ValueError(f"meshgrid: indexing must be 'ij' or 'xy', but is {indexing!r}")
+    if not vectors or any(x.ndim > 1 or x.dtype is not vectors[0].dtype for x in vectors):
+        given = [x._type for x in vectors]
+        raise ValueError(f"meshgrid: expected vectors of one dtype, but got {given}")
+    axes = list(builtins.range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [
+        movement.reshape(x, shape=tuple(-1 if a == axis else 1 for a in sorted(axes)))
+        for x, axis in zip(vectors, axes, strict=True)
+    ]
+    grid = functools.reduce(elementwise.logical_or, lines)  # only its shape is used
+    return [movement.expand_like(line, grid) for line in lines]
+
+
+def complex(
+    real: Tensor, imag: Tensor, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The complex numbers with these parts."""
+    return delivered(from_parts(real, imag), out)
+
+
+def polar(
+    abs: Tensor, angle: Tensor, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The complex numbers with these magnitudes and angles."""
+    return complex(abs * elementwise.cos(angle), abs * elementwise.sin(angle), out=out)

@@ -1,0 +1,72 @@
+"""The options and other spellings that functions which make tensors share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sampan.device import as_place
+from sampan.engine.eager.inplace import modify, rebind
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.types import TensorType, tensor_type
+from sampan.engine.ops.elementwise import where
+from sampan.framework.framework import dtype_or_default
+from sampan.tensor.arguments import as_ints
+
+Maker = Callable[..., Tensor]
+
+
+def new_type(caller: str, shape: Any, dtype: Any) -> TensorType:
+    """The type of a new tensor, in the default dtype if `dtype` is None."""
+    extents = as_ints(shape, f"{caller}: an extent")
+    if extents and min(extents) < 0:
+        raise ValueError(f"{caller}: a shape cannot have negative extents, but got {list(extents)}")
+    return tensor_type(extents, dtype_or_default(dtype))
+
+
+def refill(x: Tensor, values: Tensor) -> Tensor:
+    """Replace all values of `x` in place; the old ones get a gradient of zeros."""
+    if x.stop_gradient or not this_thread.trace.grad_enabled:
+        return modify(x, lambda _: values)
+    return modify(x, lambda old: where(False, old, values))
+
+
+def write_output(out: Tensor, result: Tensor) -> Tensor:
+    """Put a fresh result into `out`, which takes on its shape and dtype if they differ."""
+    if out._type.matches(result._type) and (out.stop_gradient or out._node is not None):
+        return refill(out, result)
+    rebind(out, result)
+    out._node, out._index = result._node, result._index
+    out.stop_gradient = out.stop_gradient and result.stop_gradient
+    return out
+
+
+def delivered(
+    result: Tensor, out: Tensor | None = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    """A new tensor, where and as the keyword options ask."""
+    if device is not None:
+        as_place(device)
+    if out is not None:
+        result = write_output(out, result)
+    if requires_grad:
+        result.stop_gradient = False
+    return result
+
+
+def loose_shape(function: Maker) -> Maker:
+    """Let the leading shape also be given as separate integers, or as `size`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        if len(args) > 1 and all(isinstance(n, int | np.integer) for n in args):
+            args = (args,)
+        elif "size" in kwargs:
+            kwargs["shape"] = kwargs.pop("size")
+        return function(*args, **kwargs)
+
+    return call
