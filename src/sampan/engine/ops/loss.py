@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sampan.engine.ir import build, dtypes
-from sampan.engine.ir.graph import Node
-from sampan.engine.ir.types import TensorType
+from sampan.engine.ir.graph import Node, elementwise
+from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops import rules
+from sampan.engine.ops.activation import sigmoid, softplus, softplus_excess
 from sampan.engine.ops.creation import coordinates
-from sampan.engine.ops.elementwise import cast, equal, where, widen
+from sampan.engine.ops.elementwise import cast, clip, equal, log, log1p, where, widen
+from sampan.engine.ops.movement import expand_like
 from sampan.engine.ops.normalization import shifted, softmax
 from sampan.engine.ops.operation import Value, operation
+
+_IGNORED_TARGET = -100  # Paddle skips this label in the binary loss on logits too
+_LOWEST_LOG = -100.0  # a certain but wrong probability costs this much, not infinity
+
+
+def shapes_agree(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two shapes can be equal."""
+    return len(a) == len(b) and all(map(rules.agree, a, b))
 
 
 def _infer_cross_entropy(
@@ -18,7 +30,7 @@ def _infer_cross_entropy(
     rules.require_kind(logits, "f", "the input")
     rules.require_kind(label, "ui", "a hard label")
     shape = rules.with_extent(logits.shape, rules.axis_index(axis, logits.ndim), 1)
-    if label.ndim != logits.ndim or not all(map(rules.agree, label.shape, shape)):
+    if not shapes_agree(label.shape, shape):
         raise ValueError(
             f"labels of shape {list(label.shape)} do not fit an input of shape "
             f"{list(logits.shape)} with its classes along axis {axis}"
@@ -49,3 +61,105 @@ def _by_logits(g: Value, logits: Value, label: Value, axis: int, ignore_index: i
 
 
 softmax_cross_entropy.derive(logits=_by_logits)
+
+
+def _total(x: Node) -> Node:
+    return build.reshape(build.reduce("add", x, tuple(range(x.ndim))), ())
+
+
+def _kept(label: Node, ignore_index: int, dtype: dtypes.DType) -> Node:
+    kept = label.cast(dtypes.int64).ne(ignore_index).cast(dtypes.int64)
+    return build.maximum(_total(kept), 1).cast(dtype)
+
+
+@operation(lambda loss, label, *, ignore_index: tensor_type((), loss.dtype))
+def label_mean(loss: Node, label: Node, *, ignore_index: int) -> Node:
+    """The sum of `loss` over the number of labels that are not ignored; 0 if all are."""
+    return _total(loss) / _kept(label, ignore_index, loss.dtype)
+
+
+@operation(lambda x, label, *, ignore_index: rules.same_type(x))
+def divide_by_labels(x: Node, label: Node, *, ignore_index: int) -> Node:
+    return x / _kept(label, ignore_index, x.dtype)
+
+
+divide_by_labels.derive(
+    x=lambda g, label, ignore_index: divide_by_labels(g, label, ignore_index=ignore_index)
+)
+label_mean.derive(
+    loss=lambda g, loss_like, label, ignore_index: expand_like(
+        divide_by_labels(g, label, ignore_index=ignore_index), loss_like
+    )
+)
+
+
+def _infer_binary(x: TensorType, label: TensorType, gain: TensorType | None = None) -> TensorType:
+    if not shapes_agree(x.shape, label.shape):
+        raise ValueError(
+            f"labels of shape {list(label.shape)} do not fit an input of shape {list(x.shape)}"
+        )
+    if gain is not None:
+        rules.require_broadcast(gain.shape, x.shape, "pos_weight")
+    return rules.float_only(x)
+
+
+@operation(_infer_binary)
+def binary_cross_entropy(x: Node, label: Node) -> Node:
+    message = "binary_cross_entropy: the probability {} is outside the range [0, 1]"
+    x = build.checked(x, ~((x >= 0) & (x <= 1)), ValueError, message)
+    yes = build.maximum(build.log(x), _LOWEST_LOG)
+    no = build.maximum(elementwise("log1p", -x), _LOWEST_LOG)
+    label = label.cast(x.dtype)
+    return (label - 1) * no - label * yes
+
+
+def _by_probability(g: Value, x: Value, label: Value) -> Value:
+    x = widen(x)
+    return g * (x - cast(label, dtype=x.dtype)) / clip(x * (1 - x), 1e-12, 1)
+
+
+binary_cross_entropy.derive(
+    x=_by_probability,
+    label=lambda g, x: g * (clip(log1p(-x), _LOWEST_LOG, 0) - clip(log(x), _LOWEST_LOG, 0)),
+)
+
+
+@operation(_infer_binary, name="binary_cross_entropy_with_logits")
+def sigmoid_cross_entropy(x: Node, label: Node, gain: Node | None) -> Node:
+    """The binary loss on logits; `gain` weighs the positive class."""
+    label = label.cast(x.dtype)
+    yes, no = (label if gain is None else label * gain.cast(x.dtype)), 1 - label
+    wrong = build.select(x < 0, yes, no)  # the weight of the class that the logit speaks against
+    linear = build.select(wrong.eq(0), 0, wrong * elementwise("abs", x))
+    return build.select(label.eq(_IGNORED_TARGET), 0, linear + (yes + no) * softplus_excess(x))
+
+
+def _unless_ignored(label: Value, gradient: Value) -> Value:
+    return where(equal(label, _IGNORED_TARGET), 0, gradient)
+
+
+def _by_logit(g: Value, x: Value, label: Value, gain: Value) -> Value:
+    x = widen(x)
+    target = label if label.dtype is x.dtype else cast(label, dtype=x.dtype)
+    if gain is None:
+        return _unless_ignored(label, g * (sigmoid(x) - target))
+    return _unless_ignored(label, g * ((1 - target) * sigmoid(x) - gain * target * sigmoid(-x)))
+
+
+sigmoid_cross_entropy.derive(
+    x=_by_logit,
+    label=lambda g, x, label, gain: _unless_ignored(
+        label, g * (-x if gain is None else gain * softplus(-x) - softplus(x))
+    ),
+    gain=lambda g, x, label: _unless_ignored(label, g * cast(label, dtype=x.dtype) * softplus(-x)),
+)
+
+
+@operation(rules.float_only)
+def floored_variance(x: Node, floor: Node) -> Node:
+    """A variance raised to `floor`, with the gradient that it would have without that."""
+    x = build.checked(x, x < 0, ValueError, "gaussian_nll_loss: the variance {} is negative")
+    return build.maximum(x, floor.cast(x.dtype))
+
+
+floored_variance.derive(x=lambda g: g)
