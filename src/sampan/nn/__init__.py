@@ -2,8 +2,19 @@
 
 from sampan.lazy import lazy_names as _lazy_names
 from sampan.nn import functional, initializer
+from sampan.nn.clip import *
+from sampan.nn.layer.activation import *
+from sampan.nn.layer.attention import *
+from sampan.nn.layer.common import *
 from sampan.nn.layer.container import *
+from sampan.nn.layer.conv import *
 from sampan.nn.layer.layers import *
+from sampan.nn.layer.loss import *
+from sampan.nn.layer.norm import *
+from sampan.nn.layer.padding import *
+from sampan.nn.layer.pooling import *
+from sampan.nn.layer.resize import *
+from sampan.nn.layer.transformer import *
 from sampan.nn.parameter import *
 
 __getattr__, __dir__ = _lazy_names(__name__, {})

@@ -1,1 +1,15 @@
 """The layers as functions of their inputs and weights."""
+
+from sampan.nn.functional.activation import *
+from sampan.nn.functional.adaptive_pooling import *
+from sampan.nn.functional.attention import *
+from sampan.nn.functional.common import *
+from sampan.nn.functional.conv import *
+from sampan.nn.functional.input import *
+from sampan.nn.functional.loss import *
+from sampan.nn.functional.margin_loss import *
+from sampan.nn.functional.norm import *
+from sampan.nn.functional.padding import *
+from sampan.nn.functional.pooling import *
+from sampan.nn.functional.resize import *
+from sampan.nn.functional.warping import *

@@ -10,7 +10,15 @@ from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.registry import Registry
 from sampan.nn.parameter import Parameter
 
-__all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = [
+    "LayerDict",
+    "LayerList",
+    "ModuleDict",
+    "ModuleList",
+    "ParameterDict",
+    "ParameterList",
+    "Sequential",
+]
 
 
 def _key_at(members: Registry, index: int) -> str:
@@ -256,3 +264,6 @@ class ParameterDict(_ByName):
         """Add the entries of a mapping, or (name, parameter) pairs."""
         for key, parameter in _pairs(parameters):
             self[key] = parameter
+
+
+ModuleDict, ModuleList = LayerDict, LayerList

@@ -21,7 +21,7 @@ from sampan.nn.parameter import new_parameter
 from sampan.tensor.arguments import ShapeLike
 from sampan.utils import unique_name
 
-__all__ = ["Layer"]
+__all__ = ["Layer", "Module"]
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
@@ -284,6 +284,8 @@ class Layer(State):
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({inline}{body}{chr(10) if body else ''})"
 
+
+Module = Layer
 
 _PLAIN = (False, False)  # a hook's options: it takes no kwargs, and is skipped after an error
 

@@ -1,0 +1,193 @@
+"""Batch, layer, group and instance norm, and their relatives."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.types import UNKNOWN, Shape
+from sampan.engine.ops import elementwise, movement, normalization
+from sampan.engine.ops.running import running_moments
+from sampan.nn.functional.padding import LAYOUTS, along
+from sampan.nn.functional.spatial import laid_out
+from sampan.tensor import linalg
+from sampan.tensor.arguments import ShapeLike, as_ints
+from sampan.tensor.variants import aliased, deliver
+
+__all__ = [
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+]
+
+_FORMATS = ("NC", *(layout for pair in LAYOUTS.values() for layout in pair))
+
+
+@functools.lru_cache(maxsize=1024)
+def _channels(caller: str, shape: Shape, data_format: str) -> tuple[int, Shape, Shape]:
+    """The channel axis, the other axes, and the shape of one value for each channel."""
+    if data_format not in _FORMATS:
+        raise ValueError(f"{caller}: data_format must be one of {_FORMATS}, not {data_format!r}")
+    if not 2 <= len(shape) <= 5:
+        raise ValueError(f"{caller}: the input must have 2 to 5 dimensions, not {list(shape)}")
+    axis = 1 if data_format[1] == "C" else len(shape) - 1
+    others = tuple(a for a in range(len(shape)) if a != axis)
+    return axis, others, tuple(n if a == axis else 1 for a, n in enumerate(shape))
+
+
+def _scaled(
+    caller: str, x: Tensor, moments: Any, weight: Any, bias: Any, shape: Shape, epsilon: float
+) -> Tensor:
+    """`x` standardised by `moments`, then scaled and shifted by values that take on `shape`."""
+    count = UNKNOWN if UNKNOWN in shape else math.prod(shape)
+    weight = laid_out(caller, "the weight", weight, shape, count)
+    bias = laid_out(caller, "the bias", bias, shape, count)
+    return normalization.normalize(x, *moments, weight, bias, epsilon=epsilon)
+
+
+def _stored(caller: str, mean: Any, variance: Any, shape: Shape, count: int) -> tuple[Any, Any]:
+    return (
+        laid_out(caller, "the running mean", mean, shape, count),
+        laid_out(caller, "the running variance", variance, shape, count),
+    )
+
+
+@aliased
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each channel by the running statistics, or by the batch's, which then join them.
+
+    `use_global_stats` chooses between the two; if it is None, `training` does.
+    """
+    axis, others, shape = _channels("batch_norm", x._type.shape, data_format)
+    if (not training if use_global_stats is None else use_global_stats) or not x._type.size:
+        moments = _stored("batch_norm", running_mean, running_var, shape, shape[axis])
+        return _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
+    old = _stored("batch_norm", running_mean, running_var, (shape[axis],), shape[axis])
+    moments = normalization.moments(x, axes=others)
+    y = _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
+    mean, variance = running_moments(*old, *moments, momentum)
+    overwrite(old[0], mean)
+    overwrite(old[1], variance)
+    return y
+
+
+@aliased
+def layer_norm(
+    x: Tensor,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-05,
+    name: str | None = None,
+) -> Tensor:
+    """Standardise over the last axes, which must have `normalized_shape`."""
+    shape = as_ints(normalized_shape)
+    if not shape or x._type.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm: the shape {list(x.shape)} does not end in {list(shape)}")
+    moments = normalization.moments(x, axes=tuple(range(x.ndim - len(shape), x.ndim)))
+    return _scaled("layer_norm", x, moments, weight, bias, shape, epsilon)
+
+
+@aliased
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-05,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each sample's groups of channels."""
+    axis, _, shape = _channels("group_norm", x._type.shape, data_format)
+    if num_groups < 1 or shape[axis] % num_groups:
+        raise ValueError(f"group_norm: {shape[axis]} channels cannot form {num_groups} groups")
+    split = (num_groups, shape[axis] // num_groups)
+    extents = [max(n, 0) for n in x._type.shape]  # to `reshape`, 0 keeps an unknown extent
+    extents[axis : axis + 1] = split
+    grouped = movement.reshape(movement.unsqueeze(x, axes=(axis,)), shape=tuple(extents))
+    moments = normalization.moments(
+        grouped, axes=tuple(a for a in range(1, x.ndim + 1) if a != axis)
+    )
+    shape = (*shape[:axis], *split, *shape[axis + 1 :])
+    y = _scaled("group_norm", grouped, moments, weight, bias, shape, epsilon)
+    return movement.flatten(y, first=axis, last=axis + 1)
+
+
+@aliased
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-05,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each channel of each sample by its own statistics."""
+    if not use_input_stats:
+        raise NotImplementedError("instance_norm: use_input_stats=False is not supported")
+    _, others, shape = _channels("instance_norm", x._type.shape, data_format)
+    moments = normalization.moments(x, axes=others[1:])
+    return _scaled("instance_norm", x, moments, weight, bias, shape, eps)
+
+
+@aliased
+def local_response_norm(
+    x: Tensor,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """x / (k + alpha * m) ** beta, where m is the mean square over `size` adjacent channels."""
+    axis = _channels("local_response_norm", x._type.shape, data_format)[0]
+    if size < 1 or x.ndim < 3:
+        raise ValueError(
+            f"local_response_norm: needs a positive size and 3 or more dimensions, but got {size} "
+            f"and {list(x.shape)}"
+        )
+    widths = tuple((size // 2, (size - 1) // 2) if a == axis else (0, 0) for a in range(x.ndim))
+    squares = movement.pad(elementwise.square(x), 0, widths=widths)
+    shifts = (along(squares, axis, i, i + 1 - size or None) for i in range(size))
+    return x / (functools.reduce(operator.add, shifts) * (alpha / size) + k) ** beta
+
+
+@aliased
+def normalize(
+    x: Tensor,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`x` over its p-norm along `axis`, or over `epsilon` if that is larger."""
+    wide = elementwise.widen(x)
+    y = wide / elementwise.maximum(linalg.vector_norm(wide, p, axis, keepdim=True), epsilon)
+    y = y if wide is x else elementwise.cast(y, dtype=x.dtype)
+    return deliver(y, out)
