@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor, upload
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "is_complex", "is_empty", "is_floating_point", "is_integer", "is_tensor", "numel", "rank",
@@ -25,6 +26,7 @@ def is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor)
 
 
+@aliased
 def is_floating_point(x: Tensor) -> bool:
     """Whether the elements are real floating-point numbers."""
     return _tensor("is_floating_point", x).dtype.is_float
@@ -35,6 +37,7 @@ def is_integer(x: Tensor) -> bool:
     return _tensor("is_integer", x).dtype.is_integer
 
 
+@aliased
 def is_complex(x: Tensor) -> bool:
     """Whether the elements are complex numbers."""
     return _tensor("is_complex", x).dtype.is_complex
@@ -51,6 +54,7 @@ def rank(input: Tensor) -> Tensor:
     return upload(np.array(_tensor("rank", input).ndim, np.int32))
 
 
+@aliased
 def numel(x: Tensor, name: str | None = None) -> Tensor:
     """The number of elements, as a 0-d int64 tensor."""
     return upload(np.array(_tensor("numel", x)._type.size, np.int64))

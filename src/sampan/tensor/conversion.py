@@ -19,21 +19,10 @@ from sampan.utils import unique_name
 HOST_DLPACK_DEVICE = (1, 0)
 
 # What ties a tensor to its memory and its graph, and so is no part of a copy.
-_TIES = frozenset(
-    [
-        "_storage",
-        "_type",
-        "_view",
-        "_base",
-        "_base_version",
-        "_node",
-        "_index",
-        "_grad",
-        "_grad_cleared",
-        "_grad_lent",
-        "_hooks",
-    ]
-)
+_TIES = {
+    "_base", "_base_version", "_grad", "_grad_cleared", "_grad_lent", "_hooks", "_index", "_node",
+    "_storage", "_type", "_view",
+}  # fmt: skip
 
 
 def _only_element(x: Tensor, wanted: str) -> Any:

@@ -17,7 +17,7 @@ from sampan.engine.ops import creation, elementwise, movement
 from sampan.engine.ops.complex_parts import from_parts
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int, as_number
-from sampan.tensor.options import Maker, delivered, loose_shape, new_type, write_output
+from sampan.tensor.options import Maker, delivered, loose_shape, new_type
 from sampan.tensor.triangles import (
     diag,
     diag_embed,
@@ -30,6 +30,7 @@ from sampan.tensor.triangles import (
     triu_,
     triu_indices,
 )
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "arange",
@@ -81,10 +82,16 @@ def _as_array(data: Any) -> np.ndarray[Any, Any]:
     return np.array(_on_host(data)) if array.dtype == np.uint16 else array
 
 
-def _default_precision(dtype: DType) -> DType:
-    if dtype.is_complex:
+def _inferred_dtype(data: Any, own: DType) -> DType:
+    """NumPy's choice for Python data, brought to the default precision."""
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, Tensor) or isinstance(data, np.generic) or own is dtypes.bfloat16:
+        return own
+    if own.is_complex:
         return dtypes.common_dtype(dtypes.complex64, dtype_or_default())
-    return dtype_or_default() if dtype.is_float and dtype is not dtypes.bfloat16 else dtype
+    return dtype_or_default() if own.is_float else dtypes.int64 if own is dtypes.int32 else own
 
 
 def to_tensor(
@@ -105,13 +112,13 @@ def to_tensor(
         array = data if isinstance(data, np.ndarray) else _as_array(data)
         own = dtypes.BY_NUMPY.get(array.dtype)
         if own is None:
-            if array.dtype.kind not in "biufc" and (dtype is None or array.dtype.kind != "O"):
+            if array.dtype.kind not in "biufc":
                 raise ValueError(f"to_tensor: expected numbers, but the data are {array.dtype}")
         elif own is dtypes.uint16:
             if dtype is None or dtype is dtypes.bfloat16:
                 array = array.view(dtypes.bfloat16.numpy)
         elif dtype is None and array is not data:
-            dtype = _default_precision(own)
+            dtype = _inferred_dtype(data, own)
         result = upload(array, dtype)
     return (
         result
@@ -170,6 +177,7 @@ def _filled(like: Any, value: Any, dtype: DType) -> Tensor:
     return creation.full_like(like, value, dtype=dtype)
 
 
+@aliased
 def full(
     shape: ShapeLike,
     fill_value: Any,
@@ -201,6 +209,7 @@ def fill_constant(
     return full(shape, value, dtype, out=out, device="cpu" if force_cpu else place)
 
 
+@aliased
 def full_like(
     x: Tensor,
     fill_value: Any,
@@ -248,7 +257,7 @@ def _constant(label: str, value: int, summary: str) -> tuple[Maker, Maker]:
     of_tensor.__name__ = of_tensor.__qualname__ = f"{label}_like"
     of_shape.__doc__ = f"A tensor {summary}."
     of_tensor.__doc__ = f"A tensor {summary}, with the shape and by default the dtype of `x`."
-    return loose_shape(of_shape), of_tensor
+    return loose_shape(of_shape), aliased(of_tensor)
 
 
 zeros, zeros_like = _constant("zeros", 0, "of zeros")
@@ -258,6 +267,8 @@ empty, empty_like = _constant("empty", 0, "whose values are left open")
 
 def _progression(caller: str, start: Any, end: Any, step: Any, dtype: Any, closed: bool) -> Tensor:
     start, end, step = map(as_number, (0, start, step) if end is None else (start, end, step))
+    if dtype is not None and dtypes.as_dtype(dtype).is_integer:
+        start, end, step = int(start), int(end), int(step)
     whole = all(isinstance(n, int) for n in (start, end, step))
     if step == 0 or not all(map(math.isfinite, (start, end, step))):
         raise ValueError(f"{caller}: cannot go from {start} to {end} in steps of {step}")
@@ -367,9 +378,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     if output._node is None and not output.stop_gradient and output._type.matches(result._type):
         overwrite(output, result)  # a parameter stays a leaf
         return output
-    return write_output(output, result)
+    return delivered(result, output)
 
 
+@aliased
 def clone(x: Tensor, name: str | None = None) -> Tensor:
     """A copy through which gradients flow."""
     return elementwise.assign(x)

@@ -52,7 +52,9 @@ class _Gradients(Tensor):
                 return None
             self._grad, self._grad_cleared = zeros_like(self._type), False
         self._grad_lent = True
-        return self._grad
+        grad = detached(self._grad)
+        grad.stop_gradient = False  # as in Paddle
+        return grad
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:

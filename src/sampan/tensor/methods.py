@@ -151,6 +151,10 @@ class _Methods(Tensor):
         """Whether the tensor lives on a GPU."""
         return self.place.is_gpu_place()
 
+    def get_device(self) -> int:
+        """The number of the tensor's device, or -1 for the host."""
+        return -1 if self.place.is_cpu_place() else self.place.get_device_id()
+
     def cpu(self) -> Tensor:
         """This tensor on the host."""
         return self
@@ -230,9 +234,7 @@ class _Methods(Tensor):
             raise AssertionError(f"set_value: expected an array or a tensor, not {type(value)}")
         fresh = creation.to_tensor(value)
         if not fresh._type.matches(self._type):
-            raise AssertionError(
-                f"set_value: the tensor '{self.name}' is {self._type}, but the value is {fresh._type}"
-            )
+            raise AssertionError(f"set_value: '{self.name}' is {self._type}, not {fresh._type}")
         overwrite(self, fresh)
 
     def copy_(self, src: Tensor, blocking: bool = True) -> Tensor:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from sampan.device import as_place
-from sampan.engine.eager.inplace import modify, rebind
+from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops.elementwise import where
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import as_ints
+from sampan.tensor.variants import deliver
 
 Maker = Callable[..., Tensor]
 
@@ -35,16 +36,6 @@ def refill(x: Tensor, values: Tensor) -> Tensor:
     return modify(x, lambda old: where(False, old, values))
 
 
-def write_output(out: Tensor, result: Tensor) -> Tensor:
-    """Put a fresh result into `out`, which takes on its shape and dtype if they differ."""
-    if out._type.matches(result._type) and (out.stop_gradient or out._node is not None):
-        return refill(out, result)
-    rebind(out, result)
-    out._node, out._index = result._node, result._index
-    out.stop_gradient = out.stop_gradient and result.stop_gradient
-    return out
-
-
 def delivered(
     result: Tensor, out: Tensor | None = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
@@ -52,7 +43,7 @@ def delivered(
     if device is not None:
         as_place(device)
     if out is not None:
-        result = write_output(out, result)
+        result = deliver(result, out)
     if requires_grad:
         result.stop_gradient = False
     return result

@@ -14,6 +14,7 @@ from sampan.engine.ops.complex_parts import from_parts
 from sampan.framework.dtype import finfo
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int
 from sampan.tensor.options import delivered, loose_shape, new_type, refill
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "bernoulli", "bernoulli_", "binomial", "cauchy_", "exponential_", "geometric_", "log_normal",
@@ -50,7 +51,7 @@ def _normal(like: Tensor | TensorType, mean: Any, std: Any, seed: int = 0) -> Te
 def uniform(
     shape: ShapeLike,
     dtype: Any = None,
-    min: Parameter = -1.0,
+    min: Parameter = 0,
     max: Parameter = 1.0,
     seed: int = 0,
     name: str | None = None,
@@ -127,6 +128,7 @@ def rand_like(
     return delivered(result, None, device, requires_grad)
 
 
+@aliased
 def randn_like(
     x: Tensor,
     dtype: Any = None,
@@ -139,6 +141,7 @@ def randn_like(
     return delivered(_normal(_like(x, dtype), 0.0, 1.0), None, device, requires_grad)
 
 
+@aliased
 def normal(
     mean: Any = 0.0,
     std: Parameter = 1.0,
@@ -180,6 +183,7 @@ def _integers(like: Tensor | TensorType, low: IntLike, high: IntLike | None) -> 
     return creation.randint(like, _key(), low, high)
 
 
+@aliased
 def randint(
     low: IntLike = 0,
     high: IntLike | None = None,
@@ -213,11 +217,13 @@ def randperm(
     return delivered(sampling.permutation(like, _key()), out, device, requires_grad)
 
 
+@aliased
 def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in `x`, or with `p` if it is given, and otherwise zeros."""
     return sampling.bernoulli(x, _key(), x if p is None else p)
 
 
+@aliased
 def multinomial(
     x: Tensor,
     num_samples: IntLike = 1,
@@ -231,6 +237,7 @@ def multinomial(
     return delivered(sampling.multinomial(x, _key(), count=count, replace=bool(replacement)), out)
 
 
+@aliased
 def poisson(x: Tensor, name: str | None = None) -> Tensor:
     """Poisson counts with the rates in `x`."""
     return sampling.poisson(_key(), x)
@@ -247,7 +254,7 @@ def binomial(count: Tensor, prob: Tensor, name: str | None = None) -> Tensor:
 
 
 def uniform_(
-    x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None
+    x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
     """Fill `x` as `uniform` would."""
     return refill(x, creation.uniform(x, _key(seed), min, max))

@@ -14,6 +14,7 @@ from sampan.tensor.attach import extends_tensor
 __all__ = ["set_printoptions"]
 
 _MARGIN = len("Tensor(")
+_NEGATIVE = ("-", "(-")
 
 
 @dataclasses.dataclass
@@ -76,7 +77,7 @@ def _laid_out(texts: Any, ndim: int, indent: int, width: int, signed: bool) -> s
     if texts is None:
         return "..."
     if ndim == 0:
-        room_for_sign = signed and len(texts) < width and texts[0] != "-"
+        room_for_sign = signed and len(texts) < width and not texts.startswith(_NEGATIVE)
         return (" " * room_for_sign + texts).ljust(width)
     parts = [_laid_out(part, ndim - 1, indent + 1, width, signed) for part in texts]
     if ndim == 1:
@@ -92,7 +93,10 @@ class _Printing(Tensor):
         array = host_array(self)
         texts = _texts(array, array.size > _options.threshold)
         numbers = list(_leaves(texts))
-        width, signed = max(map(len, numbers), default=0), any(n[0] == "-" for n in numbers)
+        width, signed = (
+            max(map(len, numbers), default=0),
+            any(n.startswith(_NEGATIVE) for n in numbers),
+        )
         return (
             f"Tensor(shape={list(self.shape)}, dtype={self.dtype.label}, place={self.place}, "
             f"stop_gradient={self.stop_gradient},\n"

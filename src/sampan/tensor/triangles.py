@@ -14,6 +14,7 @@ from sampan.engine.ir.views import inverse
 from sampan.engine.ops import creation, elementwise, movement, rules
 from sampan.tensor.arguments import IntLike, Number, as_int
 from sampan.tensor.options import delivered, new_type
+from sampan.tensor.variants import aliased
 
 
 def diagonal_numbers(like: Tensor | TensorType) -> Tensor:
@@ -27,6 +28,7 @@ def _triangle(caller: str, x: Tensor, keeps: Any, diagonal: int) -> Tensor:
     return elementwise.where(keeps(diagonal_numbers(x), as_int(diagonal)), x, False)
 
 
+@aliased
 def tril(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -34,6 +36,7 @@ def tril(
     return delivered(_triangle("tril", x, elementwise.less_equal, diagonal), out)
 
 
+@aliased
 def triu(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -75,6 +78,7 @@ def _on_diagonal(x: Tensor, offset: int, elsewhere: Any) -> Tensor:
     return elementwise.where(chosen == offset, movement.unsqueeze(row, axes=(-2,)), elsewhere)
 
 
+@aliased
 def diag(x: Tensor, offset: int = 0, padding_value: Number = 0, name: str | None = None) -> Tensor:
     """The matrix with a vector on a diagonal, or that diagonal of a matrix."""
     if x.ndim > 2:
