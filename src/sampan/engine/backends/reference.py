@@ -13,9 +13,11 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import ELEMENTWISE, Graph, Node, const_value
 from sampan.engine.ir.views import View, is_row_major
+from sampan.engine.ops.operation import Signature
 from sampan.engine.runtime.buffers import Array, strided
 
 Function = Callable[..., Any]
+Evaluator = Callable[[Sequence[Any]], list[Array]]
 
 _RENAMED = {
     "sub": "subtract",
@@ -218,7 +220,7 @@ _MAKERS: dict[str, Callable[[Node], Function]] = {
 }
 
 
-def evaluator(graph: Graph, operands: int) -> Callable[[Sequence[Any]], list[Array]]:
+def evaluator(graph: Graph, operands: int) -> Evaluator:
     """A function from the arrays and numbers that a graph reads to fresh, row-major results."""
     slots = {node: node.attr for node in graph.nodes if node.op in ("input", "scalar")}
     steps: list[tuple[Function, list[int]]] = []
@@ -240,3 +242,20 @@ def evaluator(graph: Graph, operands: int) -> Callable[[Sequence[Any]], list[Arr
         return [finish(values[slot], dtype, order="C") for finish, slot, dtype in results]
 
     return evaluate
+
+
+def operation_evaluator(signature: Signature) -> Evaluator:
+    """An operation as a function of its operands."""
+    found = signature.memo.get("evaluate")
+    if found is None:
+        found = signature.memo["evaluate"] = evaluator(signature.graph, len(signature.types))
+    return found
+
+
+def check_evaluator(signature: Signature) -> Evaluator:
+    """A function of an operation's operands that only raises if they hold bad values."""
+    found = signature.memo.get("check")
+    if found is None:
+        assert signature.checks is not None
+        found = signature.memo["check"] = evaluator(signature.checks, len(signature.types))
+    return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -105,19 +105,10 @@ def _view_of(x: Any, signature: Signature) -> list[Tensor] | None:
     return [result]
 
 
-def evaluator(signature: Signature) -> Callable[[Sequence[Any]], list[Any]]:
-    """The operation as a function of NumPy arrays and numbers."""
-    found = signature.memo.get("evaluate")
-    if found is None:
-        found = reference.evaluator(signature.graph, len(signature.types))
-        signature.memo["evaluate"] = found
-    return found
-
-
 def _run_at_once(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
     arguments = [host_array(x) if isinstance(x, Tensor) else x for x in operands]
     results = []
-    arrays = trace.quiet.run(evaluator(signature), arguments)
+    arrays = trace.quiet.run(reference.operation_evaluator(signature), arguments)
     for array, type_ in zip(arrays, signature.results, strict=False):
         storage = Storage(type_)
         storage.array = array
@@ -127,14 +118,10 @@ def _run_at_once(trace: Trace, signature: Signature, operands: Sequence[Any]) ->
 
 def _check_now(trace: Trace, signature: Signature, operands: Sequence[Any]) -> None:
     """Look for bad indices at the call, if they have been computed."""
-    found = signature.memo.get("check")
-    if found is None:
-        assert signature.checks is not None
-        read = {node.attr for node in signature.checks.nodes if node.op == "input"}
-        found = signature.memo["check"] = read, reference.evaluator(signature.checks, len(operands))
-    read, check = found
+    read = signature.checked_operands
     if all(operands[i]._storage.trace is None for i in read):
-        trace.quiet.run(check, [host_array(x) if i in read else x for i, x in enumerate(operands)])
+        arguments = [host_array(x) if i in read else x for i, x in enumerate(operands)]
+        trace.quiet.run(reference.check_evaluator(signature), arguments)
 
 
 def value_of(trace: Trace, x: Tensor) -> int:

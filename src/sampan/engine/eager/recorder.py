@@ -34,9 +34,10 @@ class Trace:
         # NumPy runs in here, where overflow and 0 / 0 are as silent as in generated code.
         self.quiet = contextvars.Context()
         self.quiet.run(np.seterr, all="ignore")
-        self._clear()
+        self.clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
+        """Start an empty list."""
         self.code: list[tuple[Any, ...]] = []
         self.values = 0
         self.scalars: list[float] = []
@@ -99,13 +100,9 @@ class Trace:
     def flush(self) -> None:
         """Run all that was recorded, for the results that can still be reached."""
         with self.lock:
-            if not self.code:
-                self.uploaded = 0
-                return
-            try:
+            if self.code:
                 _submit()(self)
-            finally:
-                self._clear()
+            self.uploaded = 0
 
 
 @functools.cache

@@ -91,7 +91,7 @@ def physical_offset(element: int, shape: Shape, strides: Shape) -> int:
     return offset
 
 
-def _merged(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+def merged(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     """The same elements in the same order, with as few axes as possible."""
     extents: list[int] = []
     steps: list[int] = []
@@ -135,7 +135,7 @@ def restride(view: View, base: View) -> View | None:
     """`view` of the value that `base` describes, in `base`'s own units, if strides can say it."""
     if 0 in view.shape:
         return View(view.shape, view.strides)
-    shape, strides = _merged(base.shape, base.strides)
+    shape, strides = merged(base.shape, base.strides)
     if len(shape) <= 1:
         unit = strides[0] if shape else 1
         steps = tuple(s * unit for s in view.strides)

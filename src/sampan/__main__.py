@@ -1,0 +1,5 @@
+"""`python -m sampan`."""
+
+from sampan.launcher.command import main
+
+main()

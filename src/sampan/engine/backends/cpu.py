@@ -1,0 +1,82 @@
+"""Recorded code to an executable for this processor, through a cache of plans."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, NamedTuple
+
+from sampan.engine import settings
+from sampan.engine.backends.reference import operation_evaluator
+from sampan.engine.codegen.target import target_for
+from sampan.engine.compiler.lower import lower
+from sampan.engine.compiler.pipeline import compile_graph
+from sampan.engine.ir.verify import format_graph
+from sampan.engine.runtime import debug
+from sampan.engine.runtime.lru import Cache
+from sampan.engine.runtime.replay import Executable
+from sampan.engine.runtime.threads import thread_count
+
+
+class Request(NamedTuple):
+    """All that a plan depends on. `compiler.lower` describes the code."""
+
+    code: tuple[tuple[Any, ...], ...]
+    outputs: tuple[int, ...]  # the numbers of the values that are wanted
+    replaces: tuple[int, ...]  # for each, the input that it supersedes, or -1
+    isa: str
+    unchecked: frozenset[int] = frozenset()
+
+
+plans: Cache[Executable] = Cache(64 << 20)
+
+
+def executable(request: Request) -> Executable:
+    """The plan for a request, made if it is new."""
+    found = plans.get(request)
+    if found is None:
+        began = time.perf_counter()
+        graph, inputs = lower(request.code, request.outputs, operation_evaluator, request.unchecked)
+        if settings.debug:
+            debug.say(
+                f"new plan for {len(request.code) - len(inputs)} operations: {_why_new(request)}"
+            )
+        if settings.debug >= 2:
+            debug.say(format_graph(graph))
+        formats = "".join(
+            "d" if type_.dtype.is_float else "q"
+            for signature, *_ in request.code
+            for type_ in (signature.types if signature else ())
+            if type_ is not None and type_.weak
+        )
+        target = target_for(request.isa)
+        plan = compile_graph(graph, inputs, len(formats), request.replaces, target, thread_count())
+        if settings.debug:
+            debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
+        found = Executable(plan, target, len(inputs), formats)
+        plans.put(request, found, found.nbytes + 256 * len(request.code))
+    return found
+
+
+def _why_new(request: Request) -> str:
+    """How a request differs from the cached one that starts most like it."""
+
+    def shared(other: Any) -> int:
+        pairs = enumerate(zip(request.code, other.code, strict=False))
+        return next((i for i, (a, b) in pairs if a != b), min(len(request.code), len(other.code)))
+
+    def shown(entry: tuple[Any, ...]) -> str:
+        if entry[0] is None:
+            return f"an input {entry[1]} with axes in order {entry[2] or 'row-major'}"
+        return f"{entry[0]} on values {[ref for ref in entry[1:] if ref >= 0]}"
+
+    closest: Any = max(reversed(plans.keys()), key=shared, default=None)
+    if closest is None:
+        return "it is the first"
+    at = shared(closest)
+    if at < min(len(request.code), len(closest.code)):
+        return f"it has {shown(request.code[at])} where the closest has {shown(closest.code[at])}"
+    if len(request.code) != len(closest.code):
+        return (
+            f"the closest starts alike but has {len(closest.code)} entries, not {len(request.code)}"
+        )
+    return "the same operations were cached, but other results of them are still in use"

@@ -1,0 +1,108 @@
+"""Descriptions of kernels. They hold structure only: extents and strides arrive at run time.
+
+Every kernel is `void kernel(i64* args, i64* table, i64 task, i8* scratch)`. The `args` belong to
+a plan's step and never change. The `table` belongs to one run and holds addresses and scalars. An
+address in `args` is three words: table[slot] + offset + table[shift].
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from sampan.engine.ir.dtypes import DType
+
+NO_SHIFT = 0  # table[0] is zero
+ARENA = 1  # table[1] is the address of the arena, whose first word takes a failed check's number
+SCRATCH_BYTES = 768 << 10  # private to each thread
+ARENA_HEADER = 64  # bytes before the scratch memory of the thread that runs the plan
+ARENA_RESERVED = ARENA_HEADER + SCRATCH_BYTES
+
+# How an operand moves along one loop.
+FIXED, ADJACENT, STRIDED = "0", "1", "s"
+
+
+class Operand(NamedTuple):
+    """Something that a loop kernel reads or writes, and its words in `args`.
+
+    memory   an address, then a byte stride for each STRIDED loop
+    indexed  the same, then the byte stride and the extent of the axis that an index chooses along
+    tile     only the strides: the matrix product that calls the kernel passes the address
+    iota     only the strides, whose sum over the loops is the value
+    scalar   a slot of the table, which holds the value
+    word     the value
+    """
+
+    kind: str
+    dtype: DType
+    moves: str  # one of FIXED, ADJACENT and STRIDED for each loop
+
+
+class Instruction(NamedTuple):
+    """An elementwise primitive, or one of these, whose `attr` numbers an operand:
+
+    load, store(value), gather(index), scatter(index, value) and check(condition); or reduce(value)
+    or scan(value), whose `attr` is the kind. For scatter, `attr` is (operand, kind).
+    """
+
+    op: str
+    dtype: DType
+    inputs: tuple[int, ...] = ()
+    attr: Any = None
+
+
+class LoopKernel(NamedTuple):
+    """Fused elementwise work and reductions.
+
+    The loops are `rows`, then `reduced`, then a loop over columns unless `lanes_reduced`. Vectors
+    run along the last of them. `args` starts with their extents, the rows and the columns of a
+    task, and the reduced elements of a part; the operands follow.
+    """
+
+    rows: int
+    reduced: int
+    lanes_reduced: bool
+    window: tuple[int, ...]  # the extents of the reduced loops, if they are to be unrolled
+    in_parts: bool  # the first row loop picks which part of the reduced elements is combined
+    narrow: bool  # one lane
+    epilogue: bool  # called by a product, for a block of its result, and not as a step
+    operands: tuple[Operand, ...]
+    body: tuple[Instruction, ...]
+
+
+def dependences(kernel: LoopKernel) -> list[frozenset[int]]:
+    """For each instruction, the loops along which its value changes."""
+    found: list[frozenset[int]] = []
+    reduced = frozenset(range(kernel.rows, kernel.rows + kernel.reduced))
+    every = frozenset(range(kernel.rows + kernel.reduced + (not kernel.lanes_reduced)))
+    for op, _, inputs, attr in kernel.body:
+        loops = frozenset().union(*(found[i] for i in inputs))
+        if op in ("load", "store", "gather"):
+            loops |= {d for d, move in enumerate(kernel.operands[attr].moves) if move != FIXED}
+        elif op == "reduce":
+            loops = every - reduced
+        elif op in ("scan", "scatter", "check"):
+            loops = every
+        found.append(loops)
+    return found
+
+
+class ProductKernel(NamedTuple):
+    """C[m, n] = sum(A[m, k] * B[k, n]), where each of m, n and k may stand for several axes."""
+
+    dtype: DType
+    rows: int  # of the tile of accumulators
+    vectors: int  # across it
+    packing: str  # B is adjacent along "n", along "k", or along "neither"
+
+
+# A product's args: three addresses, these words, and then the walks that they point to. A walk is
+# a count of axes and an (extent, byte stride) for each, innermost first.
+PRODUCT_WORDS = (
+    *("m", "n", "k", "batches", "block_m", "block_n", "block_k", "part_k", "part_bytes"),
+    *("c_in_scratch", "epilogue", "epilogue_args"),
+    *("a_batch", "a_m", "a_k", "b_batch", "b_k", "b_n", "c_batch", "c_m"),
+)
+MAX_BLOCK_M, MAX_BLOCK_N, MAX_BLOCK_K = 768, 1024, 384
+PACKED_BYTES = C_BYTES = 256 << 10  # a block of B, and one of C, in the scratch memory
+
+Kernel = LoopKernel | ProductKernel

@@ -1,0 +1,126 @@
+"""How work is cut into parts, blocks and tasks.
+
+Parts, and the blocks of a summed axis, set the order of additions, so they follow from shapes
+alone. The rest only decides who computes what, and may look at the number of threads.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from sampan.engine.codegen.kernels import (
+    C_BYTES,
+    MAX_BLOCK_K,
+    MAX_BLOCK_M,
+    MAX_BLOCK_N,
+    PACKED_BYTES,
+)
+from sampan.engine.codegen.target import Target
+
+PART_ROWS = 96  # of a sum down columns; a multiple of every tile's rows, so it can be an epilogue
+PART_ELEMENTS = 1 << 14  # of a sum along rows
+MAX_WINDOW = 49  # taps that are unrolled
+
+_TASK_WORK = 1 << 15  # elements times instructions that make handing out a task worthwhile
+_MAX_TASKS = 512
+
+
+def ceil_div(a: int, b: int) -> int:
+    """a / b, rounded up."""
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    """The first multiple that is not below `a`."""
+    return ceil_div(a, multiple) * multiple
+
+
+def reduction_parts(extents: list[int], reduced: list[bool]) -> int:
+    """Into how many parts a reduction with these loops is split, or 0 if it runs whole."""
+    total = kept = 1
+    for extent, is_reduced in zip(extents, reduced, strict=True):
+        total, kept = (total * extent, kept) if is_reduced else (total, kept * extent)
+    if reduced[-1]:
+        split = total > PART_ELEMENTS and (kept < 32 or reduced[0])
+    else:
+        split = total > 256 or (reduced[0] and (kept < PART_ELEMENTS or total > PART_ROWS))
+    # At least two, so that a small batch needs no kernels of its own.
+    return max(ceil_div(total, PART_ELEMENTS if reduced[-1] else PART_ROWS), 2) if split else 0
+
+
+def product_parts(results: int, k: int) -> int:
+    """Into how many parts a long sum with few results is split, so that threads can share it."""
+    if k < 2048 or results > 1 << 17:
+        return 0
+    return ceil_div(k, part_depth(k, min(k // 1024, (1 << 20) // results, 64)))
+
+
+def part_depth(k: int, parts: int) -> int:
+    """The summed elements in each part of a product."""
+    return round_up(ceil_div(k, max(parts, 1)), 16)
+
+
+def loop_task(rows: int, columns: int, work: int) -> tuple[int, int]:
+    """The rows and columns of one task, given the work for each element."""
+    elements = max(_TASK_WORK // work, rows * columns // _MAX_TASKS, 1)
+    if columns < 2 * max(elements, 64):
+        return max(elements // columns, 1), columns
+    return 1, round_up(ceil_div(columns, columns // elements), 64)
+
+
+class Tiling(NamedTuple):
+    """The tile of accumulators, and the block that one task computes."""
+
+    rows: int
+    vectors: int
+    block_m: int
+    block_n: int
+    block_k: int
+
+
+@functools.lru_cache(maxsize=1024)
+def product_tiling(
+    sizes: tuple[int, int, int, int],
+    itemsize: int,
+    packing: str,
+    by_parts: bool,
+    target: Target,
+    threads: int,
+) -> Tiling:
+    """The tiling with the least estimated time for (independent products, m, n, k)."""
+    products, m, n, k = sizes
+    lanes = target.vector_bytes // itemsize
+    vectors = min(target.registers // 8, ceil_div(n, lanes))
+    rows = 6 if 8 * vectors + vectors + 1 > target.registers else 8
+    width = vectors * lanes
+    block_k = round_up(ceil_div(k, ceil_div(k, MAX_BLOCK_K - 64)), 16)
+    widest = min(PACKED_BYTES * 5 // 8 // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
+    packing_cost = {"n": 4, "k": 10}.get(packing, 24)  # in rows of multiply-adds
+
+    def choices(extent: int, unit: int, most: int) -> set[int]:
+        fewest = ceil_div(extent, max(most // unit, 1) * unit)
+        counts = [*range(fewest, fewest + 8), *(fewest << shift for shift in range(1, 7))]
+        return {round_up(ceil_div(extent, count), unit) for count in counts}
+
+    def time(block: tuple[int, int]) -> float:
+        block_m, block_n = block
+        tasks = products * ceil_div(m, block_m) * ceil_div(n, block_n)
+        one = (block_m + packing_cost) * (block_n + 6) * (k + 16) + 20_000
+        if threads == 1 or tasks == 1:
+            return tasks * one
+        return (ceil_div(tasks, threads) + 0.3) * one + 40_000  # threads never finish together
+
+    blocks = [
+        (block_m, block_n)
+        for block_n in sorted(choices(n, width, widest))
+        for block_m in sorted(
+            choices(
+                m,
+                PART_ROWS if by_parts else rows,
+                min(MAX_BLOCK_M, C_BYTES // (block_n * itemsize)),
+            )
+        )
+        if block_m * block_n * itemsize <= C_BYTES
+    ]
+    return Tiling(rows, vectors, *min(blocks, key=time), block_k)

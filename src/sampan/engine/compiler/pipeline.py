@@ -1,0 +1,95 @@
+"""The passes in order: from a graph of primitives to a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sampan.engine.codegen.kernels import ARENA, ARENA_RESERVED, NO_SHIFT
+from sampan.engine.codegen.target import Target
+from sampan.engine.compiler.fuse import Group, fuse
+from sampan.engine.compiler.inline import choose_inlined
+from sampan.engine.compiler.layout import Access, Layout, Shift, assign_layouts
+from sampan.engine.compiler.loop_launch import Context, copy_launch, loop_launch
+from sampan.engine.compiler.memory import Block, Memory, plan_memory
+from sampan.engine.compiler.plan import Address, HostArray, HostStep, Launch, Plan
+from sampan.engine.compiler.product_launch import product_launch
+from sampan.engine.ir.graph import Graph, Node
+from sampan.engine.ir.views import Order
+
+
+class _Table:
+    """Hands out the slots of a run's table."""
+
+    def __init__(self, memory: Memory, inputs: int, scalars: int) -> None:
+        self.blocks = memory.blocks
+        fresh = {b: None for b in memory.blocks.values() if b.is_result and b.input is None}
+        self.fresh = {block: inputs + number for number, block in enumerate(fresh)}
+        self.first_scalar = ARENA + 1 + inputs + len(fresh)
+        self.first_shift = self.first_scalar + scalars
+        self.shifts: dict[Shift, int] = {}
+
+    def buffer(self, block: Block) -> int | None:
+        return self.fresh.get(block) if block.input is None else block.input
+
+    def address(self, access: Access) -> Address:
+        block, shift = self.blocks[access.owner], NO_SHIFT
+        offset, buffer = access.view.offset * access.owner.dtype.itemsize, self.buffer(block)
+        if access.shift is not None:
+            shift = self.shifts.setdefault(access.shift, self.first_shift + len(self.shifts))
+        if buffer is None:
+            return ARENA, ARENA_RESERVED + block.offset + offset, shift
+        return ARENA + 1 + buffer, offset, shift
+
+
+def _host_step(layout: Layout, table: _Table, call: Node) -> HostStep:
+    def array(node: Node) -> HostArray:
+        access = layout.access[node]
+        return HostArray(table.address(access), access.view._replace(offset=0), node.dtype)
+
+    results = {node.attr: array(node) for node in layout.results.get(call, ())}
+    return HostStep(call.attr, [array(x) for x in call.inputs], results)
+
+
+def _step(
+    context: Context, table: _Table, group: Group, target: Target, threads: int
+) -> Launch | HostStep:
+    if group.anchor is None:
+        return loop_launch(context, group)
+    if group.anchor.node.op == "host":
+        return _host_step(context.layout, table, group.anchor.node)
+    return product_launch(context, group, target, threads)
+
+
+def compile_graph(
+    graph: Graph,
+    inputs: dict[Node, Order | None],
+    scalars: int,
+    replaces: Sequence[int],
+    target: Target,
+    threads: int,
+) -> Plan:
+    """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1."""
+    layout = assign_layouts(graph, inputs)
+    owners, numbered = [layout.access[node].owner for node in layout.outputs], list(inputs)
+    replaced = {x: numbered[old] for x, old in zip(owners, replaces, strict=True) if old >= 0}
+    inlined = choose_inlined(layout)
+    groups = fuse(layout, inlined, replaced)
+    memory = plan_memory(layout, groups, replaced)
+
+    table = _Table(memory, len(inputs), scalars)
+    context = Context(layout, inlined, memory.blocks, table.address, table.first_scalar)
+    steps: list[Launch | HostStep] = []
+    for group in groups:
+        for node in group.members:
+            if node in memory.copies:
+                source, copy = (table.address(layout.access[x]) for x in (node.inputs[0], node))
+                steps.append(copy_launch(source, copy, node))
+        steps.append(_step(context, table, group, target, threads))
+
+    outputs = []
+    for node, owner in zip(layout.outputs, owners, strict=True):
+        buffer = table.buffer(memory.blocks[owner])
+        assert buffer is not None
+        outputs.append((buffer, layout.order(node)))
+    sizes = [block.nbytes for block in table.fresh]
+    return Plan(steps, sizes, outputs, list(table.shifts), ARENA_RESERVED + memory.arena_bytes)

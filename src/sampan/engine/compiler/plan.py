@@ -1,0 +1,51 @@
+"""A plan: the data that the compiler hands to the runtime."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sampan.engine.codegen.kernels import LoopKernel, ProductKernel
+from sampan.engine.compiler.layout import Shift
+from sampan.engine.ir.dtypes import DType
+from sampan.engine.ir.graph import HostCall
+from sampan.engine.ir.views import Order, View
+
+Address = tuple[int, int, int]  # a slot of the table, bytes from there, and the slot of a shift
+
+
+class Launch(NamedTuple):
+    """A kernel with its arguments. A product's epilogue has its own among them."""
+
+    kernel: LoopKernel | ProductKernel
+    args: list[int]
+    tasks: int
+    epilogue: LoopKernel | None = None
+    sizes: tuple[int, ...] = ()  # for people to read
+
+
+class HostArray(NamedTuple):
+    """An argument or a result of a host step."""
+
+    address: Address
+    view: View
+    dtype: DType
+
+
+class HostStep(NamedTuple):
+    """Python, in its turn among the kernels."""
+
+    call: HostCall
+    inputs: list[HostArray]
+    outputs: dict[int, HostArray]
+
+
+@dataclass
+class Plan:
+    """A run's table has: 0, the arena, the inputs, the new buffers, the scalars and the shifts."""
+
+    steps: list[Launch | HostStep]
+    new_buffers: list[int]  # their sizes
+    outputs: list[tuple[int, Order | None]]  # which of the inputs and new buffers; its layout
+    shifts: list[Shift]
+    arena_bytes: int

@@ -1,0 +1,74 @@
+"""A contraction as a launch of the product kernel."""
+
+from __future__ import annotations
+
+import math
+
+from sampan.engine.codegen.kernels import ARENA, NO_SHIFT, PRODUCT_WORDS, ProductKernel
+from sampan.engine.codegen.target import Target
+from sampan.engine.compiler import blocking
+from sampan.engine.compiler.fuse import Group
+from sampan.engine.compiler.loop_launch import Context, loop_launch
+from sampan.engine.compiler.plan import Launch
+from sampan.engine.ir import views
+
+
+def _walk(axes: list[int], extents: list[int], strides: list[int]) -> list[tuple[int, int]]:
+    """(extent, stride) for as few axes as will do, innermost first."""
+    shape, steps = views.merged(tuple(extents[a] for a in axes), tuple(strides[a] for a in axes))
+    return list(zip(shape, steps, strict=True))[::-1] or [(1, 0)]
+
+
+def product_launch(context: Context, group: Group, target: Target, threads: int) -> Launch:
+    """The launch for a group's product, with the group's other members as its epilogue."""
+    assert group.anchor is not None
+    node, access = group.anchor.node, context.layout.access
+    (roles, order, parts), itemsize = node.attr, node.dtype.itemsize
+    extents = [max(pair) for pair in zip(*(x.shape for x in node.inputs), strict=True)]
+    kept = [axis for axis, role in enumerate(roles) if role != "k"]
+    result = dict(zip(kept, access[node].view.strides[bool(parts) :], strict=True))
+    strides = {"c": [result.get(axis, 0) for axis in range(len(roles))]}
+    for name, x in zip("ab", node.inputs, strict=True):
+        strides[name] = list(views.broadcast(access[x].view, tuple(extents)).strides)
+
+    axes = {role: [kept[i] for i in order if roles[kept[i]] == role] for role in "bmn"}
+    summed = [axis for axis, role in enumerate(roles) if role == "k"]
+    axes["k"] = sorted(summed, key=lambda axis: -abs(strides["a"][axis]))
+    batches, m, n, k = (math.prod(extents[axis] for axis in axes[role]) for role in "bmnk")
+    walks = {
+        name: _walk(axes[name[2]], extents, strides[name[0]])
+        for name in PRODUCT_WORDS
+        if name[1:2] == "_" and name[2:] in ("batch", "m", "n", "k")
+    }
+    assert _walk(axes["n"], extents, strides["c"]) == [(n, 1)], "columns must be adjacent"
+
+    run, step = walks["b_k"][0]
+    in_squares = step == 1 and (run == k or run % (target.vector_bytes // itemsize) == 0)
+    packing = "n" if walks["b_n"] == [(n, 1)] else "k" if in_squares else "neither"
+    depth, products = blocking.part_depth(k, parts), batches * max(parts, 1)
+    tiling = blocking.product_tiling(
+        (products, m, n, min(depth, k)), itemsize, packing, bool(group.reducing), target, threads
+    )
+    stored = node in context.stored
+    words = {
+        "m": m, "n": n, "k": k, "batches": batches, "part_k": depth, "epilogue": 0,
+        "block_m": tiling.block_m, "block_n": tiling.block_n, "block_k": tiling.block_k,
+        "part_bytes": batches * m * n * itemsize, "c_in_scratch": int(not stored),
+    }
+    head = 9 + len(PRODUCT_WORDS)
+    tail: list[int] = []
+    for name, walk in walks.items():
+        words[name] = head + len(tail)
+        tail += [len(walk), *(word for extent, s in walk for word in (extent, s * itemsize))]
+    words["epilogue_args"] = head + len(tail)
+    epilogue = loop_launch(context, group, tiling.block_n) if group.members else None
+    args = [
+        *(word for x in node.inputs for word in context.address(access[x])),
+        *(context.address(access[node]) if stored else (ARENA, 0, NO_SHIFT)),
+        *(words[name] for name in PRODUCT_WORDS),
+        *tail,
+        *(epilogue.args if epilogue else ()),
+    ]
+    tasks = products * blocking.ceil_div(m, tiling.block_m) * blocking.ceil_div(n, tiling.block_n)
+    kernel = ProductKernel(node.dtype, tiling.rows, tiling.vectors, packing)
+    return Launch(kernel, args, tasks, epilogue.kernel if epilogue else None, (batches, m, n, k))

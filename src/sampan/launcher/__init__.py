@@ -1,0 +1,1 @@
+"""The `sampan` command, and the import hook that serves `paddle`."""
