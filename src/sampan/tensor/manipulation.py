@@ -21,7 +21,7 @@ __all__ = [
     "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view", "view_as", "view_as_complex",
     "view_as_real",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "joining", "gathering", "search")
+__getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg")
 
 _WHOLE = (None, None, None)
 

@@ -27,7 +27,17 @@ __all__ = [
     "minimum", "mod", "mod_", "mul", "mul_", "multiply", "multiply_", "pow", "pow_", "remainder",
     "remainder_", "scale", "scale_", "sub", "sub_", "subtract", "subtract_", "true_divide",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "ops", "reduction", "logic", "linalg", "special", "gathering")
+__getattr__ = also_from(
+    __name__,
+    "ops",
+    "reduction",
+    "logic",
+    "linalg",
+    "special",
+    "gathering",
+    "search",
+    "decomposition",
+)
 
 Operand = Tensor | Number
 
