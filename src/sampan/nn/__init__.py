@@ -14,6 +14,7 @@ from sampan.nn.layer.norm import *
 from sampan.nn.layer.padding import *
 from sampan.nn.layer.pooling import *
 from sampan.nn.layer.resize import *
+from sampan.nn.layer.spectral import *
 from sampan.nn.layer.transformer import *
 from sampan.nn.parameter import *
 

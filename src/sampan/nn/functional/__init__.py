@@ -1,5 +1,6 @@
 """The layers as functions of their inputs and weights."""
 
+from sampan.lazy import lazy_names as _lazy_names
 from sampan.nn.functional.activation import *
 from sampan.nn.functional.adaptive_pooling import *
 from sampan.nn.functional.attention import *
@@ -13,3 +14,5 @@ from sampan.nn.functional.padding import *
 from sampan.nn.functional.pooling import *
 from sampan.nn.functional.resize import *
 from sampan.nn.functional.warping import *
+
+__getattr__, __dir__ = _lazy_names(__name__, {})

@@ -12,6 +12,8 @@ from sampan.engine.ir.types import Shape
 from sampan.engine.ops import creation, elementwise, movement, reduction
 from sampan.engine.ops.matmul import matmul
 from sampan.nn.functional import spatial
+from sampan.nn.functional.padding import *  # noqa: F403  Paddle keeps these here
+from sampan.nn.functional.resize import *  # noqa: F403
 from sampan.tensor.arguments import as_ints
 from sampan.tensor.variants import aliased
 
@@ -70,7 +72,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-08)
 def _probability(caller: str, p: Any) -> float:
     if type(p) is not float and not isinstance(p, numbers.Real):
         raise TypeError(f"{caller}: p must be a number, but got {p!r}")
-    if not 0 <= p <= 1:
+    if not 0 <= float(p) <= 1:
         raise ValueError(f"{caller}: p must be between 0 and 1, but got {p}")
     return float(p)
 

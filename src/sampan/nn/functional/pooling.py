@@ -12,7 +12,7 @@ from sampan.engine.ops import creation, elementwise, indexing, movement, pooling
 from sampan.engine.ops.window_geometry import tap_positions, window_sizes
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional import spatial
-from sampan.nn.functional.adaptive_pooling import *  # noqa: F403
+from sampan.nn.functional.adaptive_pooling import *  # noqa: F403  Paddle keeps these here
 from sampan.nn.functional.spatial import frozen, per_axis
 from sampan.tensor.arguments import as_ints
 from sampan.tensor.variants import aliased

@@ -80,7 +80,8 @@ class Dirac(Initializer):
         outputs, inputs, *kernel = like.shape
         weight = np.zeros(like.shape, "float32")
         identity = np.eye(outputs // self._groups, inputs)
-        weight[:, :, *(k // 2 for k in kernel)] = np.tile(identity, (self._groups, 1))
+        centre: Any = (..., *(k // 2 for k in kernel))
+        weight[centre] = np.tile(identity, (self._groups, 1))
         return upload(weight)
 
 

@@ -12,6 +12,8 @@ from sampan.nn.functional import common
 from sampan.nn.functional.input import embedding, padding_row
 from sampan.nn.layer.configured import Configured
 from sampan.nn.layer.layers import Layer
+from sampan.nn.layer.padding import *  # noqa: F403  Paddle keeps these here
+from sampan.nn.layer.resize import *  # noqa: F403
 from sampan.nn.parameter import Parameter
 from sampan.tensor.arguments import ShapeLike
 from sampan.tensor.manipulation import flatten, unflatten

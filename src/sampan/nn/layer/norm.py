@@ -196,14 +196,9 @@ class SyncBatchNorm(_BatchNormBase):
         """`layer` with each BatchNorm1D, 2D and 3D replaced; the parameters stay the same."""
         converted = layer
         if isinstance(layer, _BatchNormBase) and not isinstance(layer, cls):
-            converted = cls(
-                layer._num_features,
-                layer._momentum,
-                layer._epsilon,
-                False,
-                False,
-                layer._data_format,
-            )
+            weight, bias = layer.weight is not None, layer.bias is not None
+            options = layer._momentum, layer._epsilon, weight, bias, layer._data_format
+            converted = cls(layer._num_features, *options)
             for name in ("weight", "bias", "_mean", "_variance", "training", "_use_global_stats"):
                 setattr(converted, name, getattr(layer, name))
         for name, child in list(layer._sub_layers.items()):
@@ -321,7 +316,8 @@ class GroupNorm(Layer):
             raise ValueError(f"GroupNorm: there is no data_format {data_format!r}")
         self._num_groups, self._num_channels = num_groups, num_channels
         self._epsilon, self._data_format = epsilon, data_format
-        self._weight_attr, self._bias_attr = (weight_attr, bias_attr) if affine else (False, False)
+        self._weight_attr = weight_attr if affine else False
+        self._bias_attr = bias_attr if affine else False
         self.weight, self.bias = _scale_and_shift(
             self, num_channels, self._weight_attr, self._bias_attr, dtype, device
         )

@@ -1,0 +1,4 @@
+"""Tools that work on the parameters of existing layers."""
+
+from sampan.nn.utils.reparameterize import *
+from sampan.nn.utils.transform_parameters import *
