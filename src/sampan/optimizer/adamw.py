@@ -22,6 +22,8 @@ class AdamW(_AdamFamily):
     factor on a parameter's rate.
     """
 
+    _decoupled_decay = True
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -52,9 +54,6 @@ class AdamW(_AdamFamily):
 
     def _new_moment(self, weight: Tensor, param: Tensor) -> Tensor:
         return zeros_like(param) if self._use_lowprecision_moment else self._moment(weight)
-
-    def _regularizer(self, group: Group) -> None:
-        """A group's `weight_decay` is the decoupled kind, and no penalty."""
 
     def _update(self, param: Tensor, operands: tuple[Any, ...], group: Group) -> tuple[Tensor, ...]:
         if self._lr_ratio is not None:

@@ -49,10 +49,12 @@ class Optimizer:
     """The base of optimizers.
 
     `parameters` lists tensors, or groups: dicts with `params` and options of their own, among which
-    `learning_rate` is a factor on the optimizer's.
+    `learning_rate` is a factor on the optimizer's. A group's rate and penalty, given or not,
+    replace those that its parameters got from `ParamAttr`.
     """
 
     _multi_precision = False
+    _decoupled_decay = False  # `weight_decay` is part of the update, and no penalty
 
     def __init__(
         self,
@@ -107,10 +109,12 @@ class Optimizer:
         params = param_group["params"] = [params] if isinstance(params, Tensor) else list(params)
         if not set(params).isdisjoint(self._parameters()):
             raise ValueError("a parameter appears in more than one group")
-        if "learning_rate" in param_group:
-            for param in params:
-                attributes = getattr(param, "optimize_attr", _PLAIN)
-                param.optimize_attr = {**attributes, "learning_rate": param_group["learning_rate"]}
+        for param in params:
+            factor = param_group.get("learning_rate", 1.0)
+            param.optimize_attr = {**getattr(param, "optimize_attr", {}), "learning_rate": factor}
+            if not self._decoupled_decay:
+                penalty = param_group.get("weight_decay", self.regularization)
+                param.regularizer = _as_regularizer(penalty)
         if self._param_groups and not self._grouped():
             self._param_groups = [{"params": self._param_groups}]
         self._param_groups.append(param_group)
@@ -152,10 +156,6 @@ class Optimizer:
         slots = self._new_slots(param if master is None else master, param, group)
         return State.named(param, master, slots)
 
-    def _regularizer(self, group: Group) -> WeightDecayRegularizer | None:
-        """The penalty for those parameters of a group that have none of their own."""
-        return _as_regularizer(group.get("weight_decay", self.regularization))
-
     # Stepping
 
     def _groups(self) -> Sequence[Group]:
@@ -171,7 +171,7 @@ class Optimizer:
         created: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []
         for group, pairs in work:
-            clip, shared = group.get("grad_clip", self._grad_clip), self._regularizer(group)
+            clip, shared = group.get("grad_clip", self._grad_clip), self.regularization
             for param, grad in pairs if clip is None else clip(pairs):
                 state = states.get(param)
                 if state is None:

@@ -1,0 +1,5 @@
+"""Public image datasets."""
+
+from sampan.vision.datasets.mnist import MNIST, FashionMNIST
+
+__all__ = ["MNIST", "FashionMNIST"]
