@@ -215,7 +215,8 @@ def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     x, y = abs(as_float(x)), abs(as_float(y))
     large, small = elementwise.maximum(x, y), elementwise.minimum(x, y)
     ratio = small / where((large == 0) | (large == math.inf), math.inf, large)
-    return where(small == math.inf, small, large * elementwise.sqrt(1 + ratio * ratio))
+    endless = (x == math.inf) | (y == math.inf)
+    return where(endless, math.inf, large * elementwise.sqrt(1 + ratio * ratio))
 
 
 def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:

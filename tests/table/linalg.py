@@ -1,0 +1,201 @@
+"""Products and factorizations."""
+
+import itertools
+
+import numpy as np
+import scipy.linalg
+
+import sampan as paddle
+from sampan import linalg
+from table import Case
+
+# Small and large shapes of the operands of matmul.
+PRODUCTS = {
+    "long_sum": ([(2, 9), (9, 3)], [(5, 2100), (2100, 7)]),
+    "short_sum": ([(4, 2), (2, 3)], [(203, 3), (3, 171)]),
+    "narrow": ([(4, 3), (3, 2)], [(301, 67), (67, 10)]),
+    "whole_tiles": ([(6, 4), (4, 16)], [(96, 128), (128, 128)]),
+    "one_row": ([(1, 4), (4, 3)], [(1, 131), (131, 267)]),
+    "outer": ([(4, 1), (1, 3)], [(131, 1), (1, 267)]),
+    "shared_right": ([(2, 3, 4), (4, 5)], [(5, 37, 67), (67, 83)]),
+    "shared_left": ([(3, 4), (2, 4, 5)], [(37, 67), (5, 67, 83)]),
+    "crossed_stacks": ([(2, 1, 3, 4), (3, 4, 5)], [(2, 1, 37, 29), (3, 29, 71)]),
+    "vector_left": ([(4,), (2, 4, 3)], [(131,), (2, 131, 67)]),
+    "vector_right": ([(2, 3, 4), (4,)], [(2, 67, 131), (131,)]),
+    "vectors": ([(4,), (4,)], [(2100,), (2100,)]),
+}
+EQUATIONS = [
+    "ij,jk",
+    "bhqd,bhkd->bhqk",
+    "bqhd,bkhd->bhqk",
+    "bhwc,hkc->bhwk",
+    "abcd,cde->eab",
+    "i,j->ji",
+    "ij,ij->",
+    "ij,k->i",
+    "iij->ji",
+    "ijk->j",
+    "...ij,...jk->...ik",
+    "ij,jk,kl,l->i",
+    "bi,oij,bj->bo",
+]
+
+
+def normals(small, large=None):
+    return lambda d: [d.normal(*shape) for shape in d.pick(small, large or small)]
+
+
+def flipped(x, transpose=True):
+    return x.swapaxes(-1, -2) if transpose else x
+
+
+def transposing(name, stack, tx, ty):
+    def inputs(d):
+        m, k, n = d.pick((3, 4, 5), (67, 131, 83))
+        return [flipped(d.normal(*stack, m, k), tx), flipped(d.normal(*stack, k, n), ty)]
+
+    return Case(
+        f"{name}_{'t' if tx else 'n'}{'t' if ty else 'n'}",
+        lambda x, y: paddle.matmul(x, y, tx, ty),
+        lambda x, y: flipped(x, tx) @ flipped(y, ty),
+        inputs,
+    )
+
+
+def summation(equation):
+    terms = equation.partition("->")[0].replace("...", "yz").split(",")
+
+    def inputs(d):
+        def extent(label):
+            return 2 + ord(label) % 3 + d.pick(0, ord(label) % 4 * 5)
+
+        return [d.normal(*map(extent, term)) for term in terms]
+
+    return Case(
+        f"einsum_{equation}",
+        lambda *xs: paddle.einsum(equation, *xs),
+        lambda *xs: np.einsum(equation, *xs, optimize=True),
+        inputs,
+    )
+
+
+def regular(d):
+    """Far from singular, with eigenvalues and singular values well apart."""
+    n = d.pick(3, 6)
+    return [d.normal(2, n, n) * 0.15 + np.diag(np.arange(n) + 1.5)]
+
+
+def system(d):
+    (x,) = regular(d)
+    return [x, d.normal(x.shape[-1], 2)]
+
+
+def oblong(wide):
+    def inputs(d):
+        (x,) = regular(d)
+        return [flipped(np.concatenate([x, d.normal(2, 2, x.shape[-1]) * 0.3], 1), wide)]
+
+    return inputs
+
+
+def symmetric(function):
+    return lambda x: function(x + flipped(x))
+
+
+def squares(function):
+    """Factors are unique only up to their signs."""
+    return lambda x: [y * y for y in function(x)]
+
+
+FLAGS = list(itertools.product([False, True], repeat=2))
+MATRICES = normals([(3, 4), (4, 5)], [(67, 131), (131, 83)])
+
+CASES = [
+    *(transposing("matmul", (), *flags) for flags in FLAGS),
+    *(transposing("stacks", (3,), *flags) for flags in FLAGS),
+    *(
+        Case(f"matmul_{name}", paddle.matmul, np.matmul, normals(*shapes))
+        for name, shapes in PRODUCTS.items()
+    ),
+    Case(
+        "matmul_of_views",
+        lambda x, y: y.T[1:, ::2] @ x.T[::-2, :-1],
+        lambda x, y: y.T[1:, ::2] @ x.T[::-2, :-1],
+        MATRICES,
+    ),
+    Case(
+        "matmul_of_integers",
+        paddle.matmul,
+        np.matmul,
+        lambda d: [d.integers(-9, 9, 13, d.rows), d.integers(-9, 9, d.rows, 7)],
+        0,
+    ),
+    Case("bmm", paddle.bmm, np.matmul, normals([(2, 3, 4), (2, 4, 5)], [(7, 19, 33), (7, 33, 21)])),
+    Case(
+        "addmm",
+        lambda x, y: paddle.addmm(y[0], x, y, 0.5, 2),
+        lambda x, y: 0.5 * y[0] + 2 * x @ y,
+        MATRICES,
+    ),
+    Case("dot", paddle.dot, lambda x, y: (x * y).sum(-1), lambda d: [d.normal(), d.normal()]),
+    Case("inner", paddle.inner, np.inner, normals([(2, 3, 4), (5, 4)])),
+    Case("outer", paddle.outer, np.outer, normals([(2, 3), (5,)])),
+    Case("kron", paddle.kron, np.kron, normals([(2, 3), (2, 4, 5)])),
+    Case("cross", paddle.cross, lambda x, y: np.cross(x, y, axis=1), normals([(2, 3, 3)] * 2)),
+    Case(
+        "tensordot",
+        lambda x, y: [paddle.tensordot(x, y), paddle.tensordot(x, y, [[2, 0], [1, 2]])],
+        lambda x, y: [np.tensordot(x, y), np.tensordot(x, y, [[2, 0], [1, 2]])],
+        normals([(2, 3, 4), (3, 4, 2)]),
+    ),
+    Case(
+        "multi_dot",
+        lambda *xs: linalg.multi_dot(xs),
+        lambda *xs: np.linalg.multi_dot(xs),
+        normals([(4,), (4, 3), (3, 5), (5, 2)]),
+    ),
+    *map(summation, EQUATIONS),
+    Case(
+        "einsum_broadcast",
+        lambda x, y: paddle.einsum("...ij,...j->...i", x, y),
+        lambda x, y: np.einsum("...ij,...j->...i", x, y),
+        normals([(2, 1, 3, 4), (5, 4)]),
+    ),
+    Case("cov", linalg.cov, np.cov, normals([(3, 9)])),
+    Case("corrcoef", linalg.corrcoef, np.corrcoef, normals([(3, 9)])),
+    Case("inv", linalg.inv, np.linalg.inv, regular),
+    Case("det", linalg.det, np.linalg.det, regular),
+    Case("slogdet", linalg.slogdet, lambda x: np.stack(np.linalg.slogdet(x)), regular),
+    Case("solve", linalg.solve, np.linalg.solve, system),
+    Case(
+        "triangular_solve",
+        lambda x, y: linalg.triangular_solve(x, y, transpose=True),
+        lambda x, y: np.linalg.solve(flipped(np.triu(x)), y),
+        system,
+    ),
+    Case(
+        "cholesky_solve",
+        lambda x, y: linalg.cholesky_solve(y, x),
+        lambda x, y: np.linalg.solve(np.tril(x) @ flipped(np.tril(x)), y),
+        system,
+    ),
+    Case("cholesky", symmetric(linalg.cholesky), symmetric(np.linalg.cholesky), regular),
+    Case("eigh", squares(symmetric(linalg.eigh)), squares(symmetric(np.linalg.eigh)), regular),
+    Case("cond", linalg.cond, np.linalg.cond, regular),
+    Case("matrix_exp", linalg.matrix_exp, scipy.linalg.expm, regular),
+    Case(
+        "matrix_power",
+        lambda x: [linalg.matrix_power(x, n) for n in (0, 5, -2)],
+        lambda x: [np.linalg.matrix_power(x, n) for n in (0, 5, -2)],
+        regular,
+    ),
+    *(
+        Case(f"{name}_{'wide' if wide else 'tall'}", function, expected, oblong(wide))
+        for name, function, expected in [
+            ("qr", squares(linalg.qr), squares(np.linalg.qr)),
+            ("svd", squares(linalg.svd), squares(lambda x: np.linalg.svd(x, False))),
+            ("pinv", linalg.pinv, np.linalg.pinv),
+        ]
+        for wide in (False, True)
+    ),
+]
