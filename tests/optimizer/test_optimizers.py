@@ -66,6 +66,12 @@ def test_groups_have_their_own_options():
     assert_allclose(firsts(a, b), [2 - 0.1 - 0.15, 1.85 - 0.05 * 2.85], 1e-6)
 
 
+def test_a_momentum_group_can_opt_out_of_the_penalty():
+    p = weight()
+    step(optimizer.Momentum(0.5, 0.9, [{"params": [p], "weight_decay": None}], weight_decay=1.0), p)
+    assert firsts(p) == [1.5]
+
+
 def test_adamw_chooses_decay_and_rate_by_parameter():
     a, b = weight(), weight()
     opt = optimizer.AdamW(

@@ -36,6 +36,12 @@ class Momentum(Optimizer):
         self._multi_precision = multi_precision
         self._rescale_grad = rescale_grad
 
+    def _add_param_group(self, param_group: dict[str, Any]) -> None:
+        # Only for this optimizer does Paddle read a group's None as no penalty at all.
+        if param_group.get("weight_decay", 0.0) is None:
+            param_group["weight_decay"] = 0.0
+        super()._add_param_group(param_group)
+
     def _new_slots(self, weight: Tensor, param: Tensor, group: Group) -> dict[str, Tensor]:
         return {"velocity": zeros_like(weight)}
 

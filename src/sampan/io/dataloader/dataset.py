@@ -92,7 +92,12 @@ class ConcatDataset(Dataset[_Sample]):
 
     def __init__(self, datasets: Iterable[Dataset[Any]]) -> None:
         self.datasets = _indexable("ConcatDataset", datasets)
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """The running total of some datasets' lengths."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, idx: int) -> _Sample:
         total = len(self)

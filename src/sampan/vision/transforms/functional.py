@@ -148,7 +148,7 @@ def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") 
     )
     if isinstance(img, Tensor):
         return upload(border).where(upload(np.reshape(fill, (-1, 1, 1)), img.dtype), padded)
-    padded[border] = fill  # type: ignore[index]
+    padded[border] = fill
     return padded
 
 
