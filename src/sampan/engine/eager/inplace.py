@@ -10,7 +10,7 @@ import numpy as np
 from sampan.engine import settings
 from sampan.engine.eager.recorder import forget_reads, placement, settle, this_thread
 from sampan.engine.eager.storage import Storage
-from sampan.engine.eager.tape import GradMode
+from sampan.engine.eager.tape import GradMode, base_of
 from sampan.engine.eager.tensor import Tensor, detached, host_array, on_storage
 from sampan.engine.ir.views import Order, dense_strides, may_overlap_itself, order_of
 from sampan.engine.ops.elementwise import assign, cast
@@ -63,7 +63,7 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
 
     The result must have the target's shape; it is cast to the target's dtype.
     """
-    base, recording = target._base, this_thread.trace.grad_enabled
+    base, recording = base_of(target), this_thread.trace.grad_enabled
     for tensor in (target, base) if recording else ():
         if tensor is not None and tensor._node is None and not tensor.stop_gradient:
             raise ValueError(

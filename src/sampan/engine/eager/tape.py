@@ -189,16 +189,28 @@ def edge_of(x: Any) -> Edge:
     """Where the gradient of an operand goes."""
     if not isinstance(x, Tensor) or x.stop_gradient or x._type.dtype.kind not in "fc":
         return None
-    base = x._base
-    if base is not None and x._base_version != x._storage.version:
-        _follow_base(x, base)
+    if x._base is not None and x._base_version != x._storage.version:
+        _follow_base(x, base_of(x))
     return x if x._node is None else (x._node, x._index)
 
 
-def _follow_base(view: Tensor, base: Tensor) -> None:
+def base_of(view: Tensor) -> Tensor | None:
+    """The tensor that shows all of a view's storage, though its base may have been rebound."""
+    base = view._base
+    if base is not None and base._base is not None:
+        base = base._base
+    whole = base is not None and base._storage is view._storage and base._view is None
+    return base if whole else None
+
+
+def _follow_base(view: Tensor, base: Tensor | None) -> None:
     """The storage was written since `view` was made, so its history is now its base's."""
     view._base_version = view._storage.version
-    if base._node is not None and not base.stop_gradient and view._view is not None:
+    if base is None or base._node is None or base.stop_gradient:
+        return
+    if view._view is None:
+        view._node, view._index = base._node, base._index
+    else:
         start, region = placement(view._view, base._type.shape)
         types = (base._type, None if start is None else INT_SCALAR)
         link(read_view.signature(types, {"region": region}), (base, start), [view])
