@@ -10,6 +10,7 @@ from sampan.tensor.decomposition import (
     eigvals,
     eigvalsh,
     inv,
+    lstsq,
     matrix_exp,
     matrix_power,
     matrix_rank,
@@ -27,7 +28,7 @@ from sampan.tensor.norms import cond, matrix_norm, norm, vector_norm
 
 __all__ = [
     "cholesky", "cholesky_inverse", "cholesky_solve", "cond", "corrcoef", "cov", "cross", "det",
-    "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul", "matrix_exp", "matrix_norm",
-    "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "pinv", "qr", "slogdet",
-    "solve", "svd", "svdvals", "triangular_solve", "vecdot", "vector_norm",
+    "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matmul", "matrix_exp",
+    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "pinv",
+    "qr", "slogdet", "solve", "svd", "svdvals", "triangular_solve", "vecdot", "vector_norm",
 ]  # fmt: skip

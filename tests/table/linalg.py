@@ -181,6 +181,12 @@ CASES = [
     ),
     Case("cholesky", symmetric(linalg.cholesky), symmetric(np.linalg.cholesky), regular),
     Case("eigh", squares(symmetric(linalg.eigh)), squares(symmetric(np.linalg.eigh)), regular),
+    Case(
+        "lstsq",
+        lambda x, y: linalg.lstsq(x, y, driver="gelsd"),
+        np.linalg.lstsq,
+        normals([(7, 3), (7, 2)]),
+    ),
     Case("cond", linalg.cond, np.linalg.cond, regular),
     Case("matrix_exp", linalg.matrix_exp, scipy.linalg.expm, regular),
     Case(

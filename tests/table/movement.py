@@ -1,5 +1,7 @@
 """Reshaping, joining, gathering and scattering."""
 
+from functools import partial
+
 import numpy as np
 
 import sampan as paddle
@@ -190,6 +192,20 @@ CASES = [
         "unfold",
         lambda x: paddle.unfold(x, 1, 3, 1),
         lambda x: np.lib.stride_tricks.sliding_window_view(x, 3, 1),
+    ),
+    moved(
+        "as_strided",
+        lambda x: paddle.as_strided(x, [3, x.shape[1]], [1, 2]),
+        lambda x: np.lib.stride_tricks.as_strided(x, [3, x.shape[1]], [8, 16]),
+        one,
+    ),
+    Case(
+        "index_put",
+        lambda x, i, v: [paddle.index_put(x, i.unbind(-1), v, adds) for adds in (False, True)],
+        lambda x, i, v: [
+            f(x, (i[..., 0], i[..., 1]), v) for f in (assigned, partial(combined, np.add))
+        ],
+        points,
     ),
     Case(
         "diagonal_scatter",

@@ -195,6 +195,16 @@ def test_an_older_view_is_written_after_its_base_has_changed(change):
     same(leaf.grad, [[factor] * 3, [1] * 3])
 
 
+def test_a_view_of_everything_follows_a_write_to_its_base():
+    def aliased(v):
+        y = v * 1
+        view = y.reshape([2])
+        y.scale_(3)
+        return view
+
+    assert gradient(aliased, [1.0, 2]) == [3, 3]
+
+
 def test_other_spellings(x):
     same(paddle.sum(input=x, dim=0, keepdim=True), [[3, 5, 7]])
     same(x.sum(0, True), [[3, 5, 7]])
@@ -226,6 +236,11 @@ def test_small_constructions(x):
     same(paddle.block_diag([x[:1, 1:], x[1, :1]]), [[1, 2, 0], [0, 0, 3]])
     same(paddle.multiplex([x, -x], tensor([[1], [0]])), [[0, -1, -2], [3, 4, 5]])
     same(paddle.scatter_nd(tensor([[1], [1]]), tensor([2.0, 3]), [3]), [0, 5, 0])
+    same(paddle.vander(x[0]), np.vander([0, 1, 2]))
+    same(paddle.combinations(x[1]), [[3, 4], [3, 5], [4, 5]])
+    same(paddle.cartesian_prod([x[0, :2], x[1, :2]]), [[0, 3], [0, 4], [1, 3], [1, 4]])
+    same(paddle.stack(paddle.frexp(tensor([-3, 2.0**127]))), [[-0.75, 0.5], [2, 128]])
+    same(paddle.as_strided(x[1], [2, 2], [1, 2], 4), [[1, 3], [2, 4]])
     same(paddle.increment(tensor([1])), [2])
     same(linalg.matrix_rank(paddle.stack([x, x[:1].tile([2, 1])])), [2, 1])
 
@@ -251,6 +266,7 @@ def test_complex_parts_and_bytes():
         (lambda x: x.split(2, 1), ValueError, "split: .* 3 has no 2"),
         (lambda x: x.split([1, 1], 1), ValueError, "split: .* add up to 3"),
         (lambda x: x.tile([-1]), ValueError, "tile"),
+        (lambda x: x.as_strided([4], [2]), ValueError, "as_strided: .* within 6"),
         (lambda x: x.clip(3, 1), ValueError, "clip: min 3"),
         (lambda x: x.topk(4), ValueError, "topk: .* is 4"),
         (lambda x: x @ x, ValueError, "matmul: .* 3 is not 2"),

@@ -8,18 +8,19 @@ import ml_dtypes
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import complex as parts
-from sampan.engine.ops import decomposition, elementwise, movement
+from sampan.engine.ops import creation, decomposition, elementwise, movement
 from sampan.engine.ops.decomposition import below_diagonal
 from sampan.engine.ops.elementwise import where
 from sampan.tensor import reduction
 from sampan.tensor.joining import stack
 from sampan.tensor.linalg import matmul, matrix_transpose
+from sampan.tensor.manipulation import cast
 from sampan.tensor.variants import with_out
 
 __all__ = [
     "cholesky", "cholesky_inverse", "cholesky_solve", "det", "eig", "eigh", "eigvals", "eigvalsh",
-    "inv", "inverse", "matrix_exp", "matrix_power", "matrix_rank", "pinv", "qr", "slogdet", "solve",
-    "svd", "svdvals", "triangular_solve",
+    "inv", "inverse", "lstsq", "matrix_exp", "matrix_power", "matrix_rank", "pinv", "qr", "slogdet",
+    "solve", "svd", "svdvals", "triangular_solve",
 ]  # fmt: skip
 
 
@@ -29,6 +30,11 @@ def _adjoint(x: Tensor) -> Tensor:
 
 def _triangle(x: Tensor, upper: bool) -> Tensor:
     return where(below_diagonal(x) <= 0 if upper else below_diagonal(x) >= 0, x, 0)
+
+
+def _rounding_level(x: Tensor) -> float:
+    """The share of the largest singular value that rounding alone can explain."""
+    return float(ml_dtypes.finfo(x.dtype.numpy).eps) * max(x.shape[-2:])
 
 
 def inverse(x: Tensor, name: str | None = None) -> Tensor:
@@ -155,10 +161,35 @@ def matrix_rank(
         raise ValueError("matrix_rank: give tol, or atol and rtol, but not both")
     atol, s = atol if tol is None else tol, abs(eigvalsh(x)) if hermitian else svdvals(x)
     if rtol is None:
-        usual = float(ml_dtypes.finfo(s.dtype.numpy).eps) * max(x.shape[-2:])
+        usual = _rounding_level(x)
         rtol = usual if atol is None else where(elementwise.greater_than(atol, 0), 0.0, usual)
     limit = elementwise.maximum(reduction.max(s, -1) * rtol, 0 if atol is None else atol)
     return reduction.sum(s > movement.unsqueeze(limit, axes=(-1,)), -1)
+
+
+def lstsq(
+    x: Tensor,
+    y: Tensor,
+    rcond: float | None = None,
+    driver: str | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    """The least-squares solution, then residuals, rank and singular values, as the driver has."""
+    driver = driver or "gelsy"
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise ValueError(f"lstsq: driver must be gels, gelsy, gelsd or gelss, not {driver!r}")
+    rcond = _rounding_level(x) if rcond is None else rcond
+    solution, rank = matmul(pinv(x, rcond), y), matrix_rank(x, rtol=rcond)
+    nothing = creation.full(0, shape=(0,), dtype=x.dtype)
+    overdetermined = x.shape[-2] > x.shape[-1] and driver != "gelsy"
+    return (
+        solution,
+        reduction.sum(abs(matmul(x, solution) - y) ** 2, -min(y.ndim, 2))
+        if overdetermined
+        else nothing,
+        cast(nothing, "int64") if driver == "gels" else cast(rank, "int32"),
+        svdvals(x) if driver in ("gelsd", "gelss") else nothing,
+    )
 
 
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:

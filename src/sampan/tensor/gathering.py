@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,16 +14,24 @@ from sampan.engine.ops import creation, elementwise, indexing, movement, orderin
 from sampan.engine.ops.indexing import Bounds
 from sampan.tensor.arguments import IntLike, ShapeLike, as_int, as_ints
 from sampan.tensor.joining import stack
-from sampan.tensor.manipulation import along, index_along, or_flattened, ravel, repeated
+from sampan.tensor.manipulation import (
+    along,
+    broadcast_tensors,
+    index_along,
+    or_flattened,
+    ravel,
+    repeated,
+)
 from sampan.tensor.reduction import converted
 from sampan.tensor.variants import aliased, deliver, in_place, overloaded, with_out
 
 __all__ = [
-    "gather", "gather_nd", "index_add", "index_add_", "index_fill", "index_fill_", "index_sample",
-    "index_select", "masked_fill", "masked_fill_", "masked_scatter", "masked_scatter_",
-    "masked_select", "multiplex", "put_along_axis", "put_along_axis_", "repeat_interleave",
-    "scatter", "scatter_", "scatter_add", "scatter_add_", "scatter_nd", "scatter_nd_add",
-    "scatter_reduce", "shard_index", "take", "take_along_axis", "take_along_dim",
+    "combinations", "gather", "gather_nd", "index_add", "index_add_", "index_fill", "index_fill_",
+    "index_put", "index_put_", "index_sample", "index_select", "masked_fill", "masked_fill_",
+    "masked_scatter", "masked_scatter_", "masked_select", "multiplex", "put_along_axis",
+    "put_along_axis_", "repeat_interleave", "scatter", "scatter_", "scatter_add", "scatter_add_",
+    "scatter_nd", "scatter_nd_add", "scatter_reduce", "shard_index", "take", "take_along_axis",
+    "take_along_dim",
 ]  # fmt: skip
 
 _GATHER = Bounds("gather")
@@ -138,7 +147,11 @@ def scatter(
 ) -> Tensor:
     """`x` with rows replaced: by the last update for each, or else by the sum of its updates."""
     index, bounds = _vector(index, "scatter"), Bounds("scatter")
-    if index.ndim and updates.ndim and 0 <= index.shape[0] < updates.shape[0]:
+    if updates.ndim != x.ndim - 1 + index.ndim:
+        raise ValueError(
+            f"scatter: updates of shape {list(updates.shape)} are no rows of {list(x.shape)}"
+        )
+    if index.ndim and 0 <= index.shape[0] < updates.shape[0]:
         updates = along(updates, 0, 0, index.shape[0])
     if not overwrite:
         x = indexing.put(x, index, 0, axis=0, combine="set", bounds=bounds)
@@ -231,6 +244,39 @@ def scatter_nd(index: Tensor, updates: Tensor, shape: ShapeLike, name: str | Non
     """`scatter_nd_add` into zeros of a given shape."""
     zeros = creation.full(0, shape=as_ints(shape), dtype=updates.dtype)
     return scatter_nd_add(zeros, index, updates)
+
+
+def index_put(
+    x: Tensor,
+    indices: Sequence[Tensor],
+    value: Tensor,
+    accumulate: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`x` with `value` put at, or added to, x[indices]; each index holds integers or is a mask."""
+    columns: list[Tensor] = []
+    for index in indices:
+        if index.dtype is dtypes.bool_:
+            columns += map(upload, np.nonzero(host_array(index)))
+        else:
+            columns.append(converted(_integers(index, "index_put"), dtypes.int64))
+    bounds, combine = Bounds("index_put"), "add" if accumulate else "set"
+    rows = _rows(x, stack(broadcast_tensors(columns), -1), bounds)
+    return movement.reshape_like(
+        indexing.put(*rows, value, axis=0, combine=combine, bounds=bounds), x
+    )
+
+
+@aliased
+def combinations(
+    x: Tensor, r: int = 2, with_replacement: bool = False, name: str | None = None
+) -> Tensor:
+    """One row for each choice of `r` elements of a vector."""
+    if x.ndim != 1 or r < 0:
+        raise ValueError(f"combinations: cannot choose {r} from a tensor of shape {list(x.shape)}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    choices = list(choose(range(x.shape[0]), r))
+    return select(x, np.reshape(choices, (len(choices), r)) if r else [])
 
 
 # Single elements
@@ -381,6 +427,7 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
 
 index_add_ = in_place(index_add)
 index_fill_ = in_place(index_fill)
+index_put_ = in_place(index_put)
 masked_fill_ = in_place(masked_fill)
 masked_scatter_ = in_place(masked_scatter)
 put_along_axis_ = in_place(put_along_axis)

@@ -9,13 +9,20 @@ from typing import Any
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import movement, rearrangement, rules
 from sampan.tensor.arguments import IntLike, as_int, as_ints
-from sampan.tensor.manipulation import along, atleast_1d, atleast_2d, atleast_3d, index_along
+from sampan.tensor.manipulation import (
+    along,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_tensors,
+    index_along,
+)
 from sampan.tensor.variants import aliased, with_out
 
 __all__ = [
-    "block_diag", "cat", "chunk", "column_stack", "concat", "concatenate", "dsplit", "dstack",
-    "hsplit", "hstack", "row_stack", "split", "stack", "tensor_split", "unbind", "unstack",
-    "vsplit", "vstack",
+    "block_diag", "cartesian_prod", "cat", "chunk", "column_stack", "concat", "concatenate",
+    "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split", "stack", "tensor_split", "unbind",
+    "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -87,11 +94,19 @@ def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     )
 
 
+def cartesian_prod(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """One row for each way to pick an element from each vector."""
+    if any(z.ndim != 1 for z in _tensors(x, "cartesian_prod")):
+        raise ValueError(f"cartesian_prod: expected vectors, but got {[z._type for z in x]}")
+    axes = [movement.unsqueeze(z, axes=(-1,) * (len(x) - 1 - i)) for i, z in enumerate(x)]
+    return movement.flatten(stack(broadcast_tensors(axes), -1), first=0, last=-2 if x[1:] else -1)
+
+
 def split(
     x: Tensor, num_or_sections: int | Sequence[IntLike], axis: IntLike = 0, name: str | None = None
 ) -> list[Tensor]:
     """Copies of equal pieces of `x`, or of pieces of given sizes, of which one may be -1."""
-    listed = isinstance(num_or_sections, list | tuple) or getattr(num_or_sections, "ndim", 0)
+    listed = isinstance(num_or_sections, list | tuple) or getattr(num_or_sections, "ndim", None)
     sections = as_ints(num_or_sections) if listed else as_int(num_or_sections)
     return list(rearrangement.split(x, sections=sections, axis=as_int(axis)))
 

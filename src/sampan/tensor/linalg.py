@@ -19,7 +19,7 @@ from sampan.tensor.variants import aliased, also_from, in_place, rebinding, with
 __all__ = [
     "addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "corrcoef", "cov", "cross", "dot", "ger",
     "inner", "kron", "matmul", "matrix_transpose", "mm", "multi_dot", "mv", "outer", "t", "t_",
-    "tensordot", "vecdot",
+    "tensordot", "vander", "vecdot",
 ]  # fmt: skip
 __getattr__ = also_from(__name__, "norms", "decomposition", "manipulation", "stat")
 
@@ -171,6 +171,16 @@ def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -
     fits = x.ndim > 0 and same_shape(x, y) and x.shape[rules.axis_index(axis, x.ndim)] == 3
     _require(fits, "cross", f"one shape, with 3 elements along axis {axis}", x, y)
     return roll(x * roll(y, -1, axis) - roll(x, -1, axis) * y, -1, axis)
+
+
+def vander(
+    x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None
+) -> Tensor:
+    """A row of the first `n` powers of each element of a vector."""
+    _require(x.ndim == 1 and (n or 0) >= 0, "vander", "a vector and n of at least 0", x)
+    n = x.shape[0] if n is None else n
+    start, step = (0, 1) if increasing else (n - 1, -1)
+    return movement.unsqueeze(x, axes=(1,)) ** creation.arange(start, step, count=n, dtype=x.dtype)
 
 
 def t(input: Tensor, name: str | None = None) -> Tensor:

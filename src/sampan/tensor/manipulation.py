@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tape import base_of
+from sampan.engine.eager.tensor import Tensor, on_storage
 from sampan.engine.ir import dtypes
+from sampan.engine.ir.views import View
 from sampan.engine.ops import complex as parts
 from sampan.engine.ops import elementwise, movement, rearrangement, rules
 from sampan.tensor.arguments import AxesLike, IntLike, ShapeLike, as_axes, as_int, as_ints
 from sampan.tensor.variants import aliased, also_from, overloaded, packing, rebinding
 
 __all__ = [
-    "as_complex", "as_real", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors",
-    "broadcast_to", "cast", "cast_", "crop", "diagonal", "diagonal_scatter", "expand", "expand_as",
-    "flatten", "flatten_", "flip", "moveaxis", "narrow", "permute", "ravel", "repeat", "reshape",
-    "reshape_", "reverse", "roll", "rot90", "select_scatter", "slice", "slice_scatter", "squeeze",
-    "squeeze_", "strided_slice", "swapaxes", "swapdims", "tile", "transpose", "transpose_",
-    "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view", "view_as", "view_as_complex",
-    "view_as_real",
+    "as_complex", "as_real", "as_strided", "atleast_1d", "atleast_2d", "atleast_3d",
+    "broadcast_tensors", "broadcast_to", "cast", "cast_", "crop", "diagonal", "diagonal_scatter",
+    "expand", "expand_as", "flatten", "flatten_", "flip", "moveaxis", "narrow", "permute", "ravel",
+    "repeat", "reshape", "reshape_", "reverse", "roll", "rot90", "select_scatter", "slice",
+    "slice_scatter", "squeeze", "squeeze_", "strided_slice", "swapaxes", "swapdims", "tile",
+    "transpose", "transpose_", "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view", "view_as",
+    "view_as_complex", "view_as_real",
 ]  # fmt: skip
 __getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg")
 
@@ -184,7 +186,6 @@ def repeated(x: Tensor, axis: int, times: int, interleave: bool) -> Tensor:
     return movement.flatten(copies, first=axis, last=axis + 1)
 
 
-@packing
 @aliased
 def tile(x: Tensor, repeat_times: ShapeLike, name: str | None = None) -> Tensor:
     """`x` repeated whole along its last axes, and along new leading ones."""
@@ -328,6 +329,21 @@ def diagonal_scatter(
 def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
     """A view of sliding windows along an axis; a new last axis runs through each."""
     return rearrangement.sliding_windows(x, axis=axis, size=size, step=step)
+
+
+def as_strided(
+    x: Tensor, shape: ShapeLike, stride: ShapeLike, offset: int = 0, name: str | None = None
+) -> Tensor:
+    """A view of all the memory under `x`, with strides in elements and an offset in bytes."""
+    start, rest = divmod(offset, x.dtype.itemsize)
+    if rest:
+        raise ValueError(f"as_strided: {offset} bytes are no whole number of {x.dtype.label}")
+    if x._view is not None:
+        base = base_of(x)
+        if base is None and not x.stop_gradient:
+            raise NotImplementedError("as_strided: this view has no base to take its gradient")
+        x = on_storage(x._storage, x._storage.type) if base is None else base
+    return rearrangement.as_strided(x, region=View(as_ints(shape), as_ints(stride), start))
 
 
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:

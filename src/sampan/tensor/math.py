@@ -148,6 +148,10 @@ def scale(
     return result if act is None else _ACTIVATIONS[act](result)
 
 
+def _is_float(value: Any) -> bool:
+    return value.dtype.is_float if isinstance(value, Tensor) else isinstance(value, float)
+
+
 @with_out
 def clip(
     x: Tensor, min: Operand | None = None, max: Operand | None = None, name: str | None = None
@@ -156,7 +160,7 @@ def clip(
     low, high = _single(min, "clip: min"), _single(max, "clip: max")
     if isinstance(low, int | float) and isinstance(high, int | float) and low > high:
         raise ValueError(f"clip: min {low} is greater than max {high}")
-    if x.dtype.is_integer and (isinstance(low, float) or isinstance(high, float)):
+    if x.dtype.is_integer and (_is_float(low) or _is_float(high)):
         x = as_float(x)
     lowest, highest = dtypes.lowest(x.dtype), dtypes.highest(x.dtype)
     # A bound beyond an integer dtype's range would wrap round.

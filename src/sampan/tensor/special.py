@@ -6,14 +6,16 @@ import math
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import special
-from sampan.tensor.math import add_n, binary
+from sampan.tensor.math import add_n, binary, ldexp
 from sampan.tensor.ops import unary
+from sampan.tensor.reduction import converted
 from sampan.tensor.variants import in_place
 
 __all__ = [
-    "digamma", "digamma_", "erfinv", "erfinv_", "gammainc", "gammainc_", "gammaincc", "gammaincc_",
-    "gammaln", "gammaln_", "gcd", "gcd_", "i0", "i0_", "i0e", "i1", "i1e", "lcm", "lcm_", "lgamma",
-    "lgamma_", "multigammaln", "multigammaln_", "nextafter", "polygamma", "polygamma_",
+    "digamma", "digamma_", "erfinv", "erfinv_", "frexp", "gammainc", "gammainc_", "gammaincc",
+    "gammaincc_", "gammaln", "gammaln_", "gcd", "gcd_", "i0", "i0_", "i0e", "i1", "i1e", "lcm",
+    "lcm_", "lgamma", "lgamma_", "multigammaln", "multigammaln_", "nextafter", "polygamma",
+    "polygamma_",
 ]  # fmt: skip
 
 erfinv = unary(special.erfinv, "The inverse error function")
@@ -47,6 +49,13 @@ def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
     if p < 1:
         raise ValueError(f"multigammaln: p must be positive, but is {p}")
     return add_n([gammaln(x - i / 2) for i in range(p)]) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """A mantissa of magnitude in [0.5, 1) and an exponent of two, both in the dtype of `x`."""
+    exponent = special.exponent(x)
+    half = exponent // 2  # in one step, the power of two could overflow
+    return ldexp(ldexp(x, -half), half - exponent), converted(exponent, x.dtype)
 
 
 digamma_ = in_place(digamma)

@@ -171,7 +171,7 @@ def _quantiles(samples: _Samples, q: Any, interpolation: str) -> Tensor:
     if shares.ndim > 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError(f"quantile: q must be one or more numbers in [0, 1], but is {shares}")
     results = [samples.quantile(share, interpolation) for share in shares.ravel().tolist()]
-    return stack(results) if shares.ndim else results[0]
+    return stack(results) if results[1:] else results[0]
 
 
 @with_out

@@ -11,9 +11,9 @@ from sampan.engine.ir.types import UNKNOWN, Shape, TensorType, tensor_type
 from sampan.engine.ir.views import View
 from sampan.engine.ops import rules
 from sampan.engine.ops.complex import imag, real
-from sampan.engine.ops.creation import coordinates, zeros_like
+from sampan.engine.ops.creation import coordinates, full, zeros_like
 from sampan.engine.ops.indexing import Bounds, put
-from sampan.engine.ops.movement import _viewing, concat, reshape, transpose
+from sampan.engine.ops.movement import _viewing, concat, reshape, reshape_like, transpose
 from sampan.engine.ops.operation import Value, operation
 
 
@@ -137,6 +137,33 @@ def _overlap_add(g: Value, x_like: Value, axis: int, step: int) -> Value:
 
 sliding_windows = _viewing("tensor_unfold", _infer_windows, _windows)
 sliding_windows.derive(x=_overlap_add)
+
+
+def _infer_strided(x: TensorType, *, region: View) -> TensorType:
+    shape, strides, offset = region.shape, region.strides, region.offset
+    fits = len(shape) == len(strides) and min((*shape, offset)) >= 0
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=False)]
+    low, high = (offset + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
+    if not fits or (0 not in shape and (low < 0 or high >= x.size)):
+        raise ValueError(
+            f"shape {list(shape)} with strides {list(strides)} from element {offset} does not lie "
+            f"within {x.size} elements"
+        )
+    return x.with_shape(shape)
+
+
+def _add_back(g: Value, x_like: Value, region: View) -> Value:
+    index = full(region.offset, shape=(), dtype=dtypes.int64)
+    for axis, stride in enumerate(region.strides):
+        index = index + coordinates(g, axis=axis) * stride
+    flat = reshape(zeros_like(x_like), shape=(-1,))
+    return reshape_like(
+        put(flat, index, g, axis=0, combine="add", bounds=Bounds("as_strided")), x_like
+    )
+
+
+as_strided = _viewing("as_strided", _infer_strided, lambda view, shape, *, region: region)
+as_strided.derive(x=_add_back)
 
 
 def _infer_reinterpret(x: TensorType | Node, *, dtype: DType) -> TensorType:
