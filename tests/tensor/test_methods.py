@@ -121,3 +121,10 @@ def test_capsules_share_and_read_only_memory_is_copied(x):
     x.stop_gradient = False
     with pytest.raises(BufferError, match="detach"):
         np.from_dlpack(x)
+
+
+@pytest.mark.parametrize(("shape", "wrap"), [((3, 4), False), ((7, 2), True), ((2, 2, 2), False)])
+def test_fill_diagonal(shape, wrap):
+    expected = np.zeros(shape)
+    np.fill_diagonal(expected, 5, wrap)
+    assert paddle.zeros(shape).fill_diagonal_(5, wrap=wrap).tolist() == expected.tolist()

@@ -26,53 +26,27 @@ class _CallablePackage(ModuleType):
         return self.as_tensor(*args, **kwargs)
 
 
-_NOT_METHODS = frozenset(
-    [
-        "arange",
-        "as_tensor",
-        "asarray",
-        "assign",
-        "bernoulli",
-        "binomial",
-        "complex",
-        "empty",
-        "empty_like",
-        "eye",
-        "fill_constant",
-        "from_numpy",
-        "full",
-        "full_like",
-        "linspace",
-        "log_normal",
-        "logspace",
-        "meshgrid",
-        "normal",
-        "ones",
-        "ones_like",
-        "poisson",
-        "rand",
-        "rand_like",
-        "randint",
-        "randint_like",
-        "randn",
-        "randn_like",
-        "randperm",
-        "range",
-        "set_printoptions",
-        "standard_gamma",
-        "standard_normal",
-        "to_tensor",
-        "tril_indices",
-        "triu_indices",
-        "uniform",
-        "zeros",
-        "zeros_like",
-    ]
-)
+# As in Paddle, a function is both `x.f` and `paddle.f` unless it is listed here.
+_NOT_METHODS = """
+    arange as_tensor asarray assign bernoulli binomial cartesian_prod cat column_stack complex
+    concatenate crop det dstack eigh einsum empty empty_like erf_ expm1_ eye fill_constant
+    from_numpy full full_like ger hstack inv linspace log_normal logspace matrix_exp matrix_norm
+    matrix_rank meshgrid normal ones ones_like poisson positive rand rand_like randint randint_like
+    randn randn_like randperm range row_stack searchsorted set_printoptions standard_gamma
+    standard_normal svd svdvals to_tensor triangular_solve tril_indices triu_indices uniform vecdot
+    vector_norm vstack zeros zeros_like
+"""
+_NOT_TOP_LEVEL = """
+    add_ ceil_ cholesky_inverse cholesky_solve clamp_ clip_ cond corrcoef cov det eig eigh eigvals
+    erfinv_ exp_ exponential_ fill_constant floor_ inv lerp_ lstsq matrix_exp matrix_norm
+    matrix_power matrix_rank mul_ multi_dot pinv put_along_axis_ qr random_ reciprocal_ repeat
+    round_ rsqrt_ scale_ sigmoid_ slogdet solve sqrt_ svd svdvals triangular_solve uniform_
+    vector_norm
+"""
 
 
 def publish(package: str) -> list[str]:
-    """Attach a package's functions as methods, where Paddle does, and return all their names."""
+    """Attach a package's functions as methods, and return the names that `paddle` exports."""
     module = sys.modules[package]
     module.__class__ = _CallablePackage
     functions = {
@@ -80,7 +54,6 @@ def publish(package: str) -> list[str]:
         for name, value in vars(module).items()
         if inspect.isfunction(value) and value is not publish
     }
-    for name, function in functions.items():
-        if name not in _NOT_METHODS and not hasattr(Tensor, name):
-            setattr(Tensor, name, function)
-    return ["Tensor", *functions]
+    for name in functions.keys() - {*_NOT_METHODS.split(), *vars(Tensor)}:
+        setattr(Tensor, name, functions[name])
+    return ["Tensor", *sorted(functions.keys() - _NOT_TOP_LEVEL.split())]

@@ -148,7 +148,8 @@ def asarray(
 ) -> Tensor:
     """`to_tensor`, except that a tensor of the right dtype is copied only if `copy` is true."""
     if isinstance(obj, Tensor) and not copy and dtypes.as_dtype(dtype or obj.dtype) is obj.dtype:
-        return delivered(obj, None, device, requires_grad)
+        same = obj if obj.stop_gradient != requires_grad else detached(obj)
+        return delivered(same, None, device, requires_grad)
     if copy is False:
         raise ValueError(f"asarray: this {type(obj).__name__} must be copied, but copy is False")
     return to_tensor(obj, dtype, device, not requires_grad)

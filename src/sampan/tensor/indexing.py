@@ -125,7 +125,7 @@ class _Selection(NamedTuple):
     arranged: Tensor
     merged: Tensor  # `arranged`, with the picked axes flattened
     axis: int
-    index: Tensor
+    positions: Tensor
 
 
 def _selection(view: Tensor, picks: list[_Pick]) -> _Selection:
@@ -205,7 +205,7 @@ class _Indexing(Tensor):
         if not picks:
             return slice_(self, index=basic)
         chosen = _selection(slice_(self, index=basic) if basic else self, picks)
-        return take(chosen.merged, chosen.index, axis=chosen.axis, bounds=_BOUNDS)
+        return take(chosen.merged, chosen.positions, axis=chosen.axis, bounds=_BOUNDS)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         basic, picks = _parsed(self, index)

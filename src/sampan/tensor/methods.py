@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from sampan.engine.eager.inplace import overwrite, rebind
 from sampan.engine.eager.tensor import Size, Tensor, detached
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ops import elementwise, movement, rules
+from sampan.engine.ops.creation import coordinates
 from sampan.tensor import creation
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.options import refill
@@ -220,13 +222,21 @@ class _Methods(Tensor):
         rebind(self, value)
 
     def _share_buffer_to(self, other: Tensor) -> None:
-        other.data = self
+        rebind(other, self)
 
     def _is_shared_buffer_with(self, other: Tensor) -> bool:
         return self._storage is other._storage
 
-    def _is_initialized(self) -> bool:
+    def is_dense(self) -> bool:
+        """True: every tensor holds all of its elements."""
         return True
+
+    def is_sparse(self) -> bool:
+        """False: there are no sparse, row-selected or distributed tensors."""
+        return False
+
+    _is_initialized = is_dense
+    is_sparse_coo = is_sparse_csr = is_selected_rows = is_dist = is_sparse
 
     def set_value(self, value: Any) -> None:
         """Take the values of an array or a tensor of the same shape and dtype, outside autograd."""
@@ -254,6 +264,21 @@ class _Methods(Tensor):
     def zero_(self) -> Tensor:
         """Set every element to zero."""
         return self.fill_(0)
+
+    def fill_diagonal_(
+        self, value: Any, offset: int = 0, wrap: bool = False, name: str | None = None
+    ) -> Tensor:
+        """Set a diagonal to `value`; with `wrap`, it starts again further down a tall matrix."""
+        if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+            raise AssertionError(
+                f"fill_diagonal_: expected a matrix or equal extents, but got {list(self.shape)}"
+            )
+        *rows, column = (coordinates(self, axis=axis) for axis in range(self.ndim))
+        if wrap:
+            rows[0] = rows[0] % (self.shape[-1] + 1)
+        chosen = (column - row == offset for row in rows)
+        self[functools.reduce(elementwise.logical_and, chosen)] = value
+        return self
 
     def apply(self, func: Callable[[Tensor], Tensor]) -> Tensor:
         """`func` of this tensor, which must stop gradients."""

@@ -279,7 +279,7 @@ def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None
 
 def bernoulli_(x: Tensor, p: Parameter = 0.5, name: str | None = None) -> Tensor:
     """Fill `x` with ones of probability `p`, and zeros."""
-    return refill(x, sampling.bernoulli(x, _key(), p))
+    return refill(x, elementwise.cast(_unit(x) < p, dtype=x.dtype))
 
 
 def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
