@@ -84,7 +84,7 @@ def _recover(trace: Trace, waiting: dict[Storage, int], stopped: Stopped) -> Exc
     """
     failed: dict[int, Exception] = {}
     while True:
-        unchecked = frozenset(range(stopped.position, len(trace.code)))
+        unchecked = _dependents(trace, failed)[1].union(range(stopped.position, len(trace.code)))
         try:
             failed[stopped.position] = _explain(trace, stopped, unchecked)
             first = min(failed)
