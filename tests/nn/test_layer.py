@@ -242,3 +242,12 @@ def test_dictionaries_and_parameter_lists(net):
     assert (list(layers.keys()), layers.pop("b"), "b" in layers) == (["keys", "b"], net.norm, False)
     assert nn.ParameterList([net.gain])[-1] is nn.ParameterDict({"g": net.gain})["g"]
     assert list(nn.ParameterList().append(net.gain).state_dict()) == ["0"]
+
+
+def test_gradients_are_clipped_in_place(exec_mode):
+    layer = nn.Linear(2, 1)
+    layer(paddle.to_tensor([[2.0, -2.0]])).sum().backward()
+    assert nn.utils.clip_grad_norm_(layer.parameters(), 1.5).item() == pytest.approx(3)
+    nn.utils.clip_grad_value_(layer.weight, 0.75)
+    found = [*layer.weight.grad.flatten().tolist(), layer.bias.grad.item()]
+    assert found == pytest.approx([0.75, -0.75, 0.5])

@@ -47,12 +47,12 @@ class Assign(Initializer):
                 f"Assign: expected an array, list or tensor, got {type(value).__name__}"
             )
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
-        """Write the values into `param`."""
-        if tuple(self._value.shape) == param._type.shape:
-            super().forward(param, block)
+    def forward(self, var: Tensor, block: Any = None) -> None:
+        """Write the values into `var`."""
+        if tuple(self._value.shape) == var._type.shape:
+            super().forward(var, block)
         else:
-            rebind(param, self._values(param._type))
+            rebind(var, self._values(var._type))
 
     def _values(self, like: TensorType) -> Tensor:
         value = self._value

@@ -30,14 +30,14 @@ class Initializer:
     def __call__(self, param: Tensor, block: Any = None) -> None:
         self.forward(param, block)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
-        """Write the initial values into `param`."""
-        if not isinstance(param, Tensor):
-            raise TypeError(f"{type(self).__name__}: expected a tensor, got {type(param).__name__}")
-        values = self._values(param._type)
-        if values.dtype is not param.dtype:
-            values = elementwise.cast(values, dtype=param.dtype)
-        overwrite(param, values)
+    def forward(self, var: Tensor, block: Any = None) -> None:
+        """Write the initial values into `var`."""
+        if not isinstance(var, Tensor):
+            raise TypeError(f"{type(self).__name__}: expected a tensor, got {type(var).__name__}")
+        values = self._values(var._type)
+        if values.dtype is not var.dtype:
+            values = elementwise.cast(values, dtype=var.dtype)
+        overwrite(var, values)
 
     def _values(self, like: TensorType) -> Tensor:
         """A fresh tensor with the shape of `like`."""

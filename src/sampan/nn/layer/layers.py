@@ -265,6 +265,10 @@ class Layer(State):
         """Move to the CPU."""
         return self.to("cpu")
 
+    def cuda(self, device: Any = None) -> Self:
+        """Move to a GPU, given by its number or its place."""
+        return self.to(f"gpu:{device or 0}" if isinstance(device, int | None) else device)
+
     # Printing
 
     def extra_repr(self) -> str:

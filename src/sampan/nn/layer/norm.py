@@ -191,6 +191,10 @@ class SyncBatchNorm(_BatchNormBase):
             num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name
         )
 
+    @aliased
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x)
+
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
         """`layer` with each BatchNorm1D, 2D and 3D replaced; the parameters stay the same."""

@@ -7,6 +7,7 @@ from typing import Any
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional import adaptive_pooling, pooling
 from sampan.nn.layer.layers import Layer
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "AdaptiveAvgPool1D",
@@ -71,6 +72,7 @@ class _Pool(Layer):
 class _MaxPool(_Pool):
     return_mask: bool
 
+    @aliased
     def forward(self, x: Tensor) -> Any:
         window = self.ksize, self.stride, self.padding
         return pooling.pool_maxima(
@@ -82,6 +84,7 @@ class _AvgPool(_Pool):
     exclusive: bool
     divisor: float | None
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         window = self.ksize, self.stride, self.padding, self.ceil_mode
         return pooling.pool_averages(
@@ -92,6 +95,7 @@ class _AvgPool(_Pool):
 class _LPPool(_Pool):
     norm_type: float
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         window = self.ksize, self.stride, self.padding, self.ceil_mode
         return pooling.pool_norms(self._rank, x, self.norm_type, *window, self.data_format)
@@ -124,6 +128,7 @@ class _AdaptivePool(Layer):
 class _AdaptiveAvgPool(_AdaptivePool):
     _data_format: str
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return adaptive_pooling.bin_averages(self._rank, x, self._output_size, self._data_format)
 
@@ -131,6 +136,7 @@ class _AdaptiveAvgPool(_AdaptivePool):
 class _AdaptiveMaxPool(_AdaptivePool):
     _return_mask: bool
 
+    @aliased
     def forward(self, x: Tensor) -> Any:
         return adaptive_pooling.bin_maxima(self._rank, x, self._output_size, self._return_mask)
 

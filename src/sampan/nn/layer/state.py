@@ -111,7 +111,8 @@ class State(Members):
             if value is None or value.shape != tensor.shape:
                 reason = "is not found in the provided dict"
                 if value is not None:
-                    reason = f"has shape {list(value.shape)}, but {list(tensor.shape)} is expected"
+                    given, own = list(value.shape), list(tensor.shape)
+                    reason = f"receives a shape {given}, but the expected shape is {own}"
                 warnings.warn(f"Skip loading for {path}. {key} {reason}.", stacklevel=2)
                 missing.append(key)
             elif value.dtype is not tensor.dtype:

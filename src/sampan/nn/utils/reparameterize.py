@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from sampan.engine.eager.inplace import overwrite
-from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ops import elementwise, movement, reduction, rules
 from sampan.nn.initializer import Assign, Normal
@@ -14,7 +13,6 @@ from sampan.nn.layer.conv import _ConvTransposeNd
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.registry import HookRemoveHelper
 from sampan.nn.layer.spectral import spectrally_normalized
-from sampan.nn.param_attr import ParamAttr
 from sampan.nn.parameter import Parameter
 
 __all__ = ["remove_weight_norm", "spectral_norm", "weight_norm"]
@@ -37,8 +35,6 @@ class _Recompute:
         setattr(layer, self.name, self.compute_weight(layer))
 
     def install(self, layer: Layer) -> Layer:
-        with GradMode(False):  # a leaf, so that the layer can still be copied
-            self(layer, ())
         self.handle = layer.register_forward_pre_hook(self)
         return layer
 
@@ -55,8 +51,9 @@ def _plain_weight(caller: str, layer: Layer, name: str) -> Parameter:
 
 
 def _holding(layer: Layer, values: Tensor) -> Parameter:
-    attr = ParamAttr(initializer=Assign(values))
-    return layer.create_parameter(values.shape, attr, values.dtype)
+    parameter = layer.create_parameter(values.shape, dtype=values.dtype)
+    Assign(values)(parameter)
+    return parameter
 
 
 def _norms(v: Tensor, dim: int | None) -> Tensor:
@@ -80,7 +77,9 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     delattr(layer, name)
     layer.add_parameter(f"{name}_v", _holding(layer, weight))
     layer.add_parameter(f"{name}_g", _holding(layer, lengths))
-    return _WeightNorm(name, dim).install(layer)
+    hook = _WeightNorm(name, dim)
+    hook(layer, ())
+    return hook.install(layer)
 
 
 def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
@@ -131,4 +130,5 @@ def spectral_norm(
     for part, size in (("u", rows), ("v", weight._type.size // rows)):
         drawn = detached(layer.create_parameter([size], Normal(), weight.dtype))
         layer.register_buffer(f"{name}_{part}", drawn / _norms(drawn, None))
+    setattr(layer, name, elementwise.assign(weight))  # divided from the first call on
     return _SpectralNorm(name, dim, n_power_iterations, eps).install(layer)
