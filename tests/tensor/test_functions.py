@@ -213,6 +213,7 @@ def test_other_spellings(x):
     same(x.scatter(1, tensor([[2], [0]]), 9.0), [[0, 1, 9], [9, 4, 5]])
     assert x.reshape(3, 2).shape == x.transpose(dim0=0, dim1=1).shape == [3, 2]
     assert x.reshape([tensor(3), -1]).shape == x.reshape(tensor([3, 2])).shape == [3, 2]
+    assert paddle.tolist(x) == [[0, 1, 2], [3, 4, 5]]
     out = paddle.empty([0])
     assert paddle.add(x, x, out=out) is out
     same(out, x.numpy() * 2)

@@ -20,8 +20,8 @@ __all__ = [
     "expand", "expand_as", "flatten", "flatten_", "flip", "moveaxis", "narrow", "permute", "ravel",
     "repeat", "reshape", "reshape_", "reverse", "roll", "rot90", "select_scatter", "slice",
     "slice_scatter", "squeeze", "squeeze_", "strided_slice", "swapaxes", "swapdims", "tile",
-    "transpose", "transpose_", "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view", "view_as",
-    "view_as_complex", "view_as_real",
+    "tolist", "transpose", "transpose_", "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view",
+    "view_as", "view_as_complex", "view_as_real",
 ]  # fmt: skip
 __getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg")
 
@@ -359,6 +359,11 @@ def as_real(x: Tensor, name: str | None = None) -> Tensor:
     rules.require_kind(x._type, "c", "as_real: the input")
     column = unsqueeze(x, -1)
     return movement.concat(parts.real(column), parts.imag(column), axis=-1)
+
+
+def tolist(x: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return x.tolist()
 
 
 def view_as_complex(input: Tensor) -> Tensor:
