@@ -58,10 +58,10 @@ argmin = _arg_extreme(reduction.argmin, "smallest")
 @with_out
 def where(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Any:
     """`x` where the condition holds and `y` elsewhere; without them, where it holds."""
-    if x is None and y is None:
+    if x is y is None:
         return nonzero(condition, as_tuple=True)
     if x is None or y is None:
-        raise ValueError("where: give both x and y, or neither")
+        raise ValueError("where: only one of the two branches was given")
     if isinstance(condition, Tensor) and condition.dtype is not dtypes.bool_:
         raise ValueError(f"where: the condition must be bool, but is {condition.dtype.label}")
     return elementwise.where(condition, x, y)
