@@ -54,7 +54,7 @@ ELEMENTWISE = {
 
 CASES = [
     *(
-        Case(name, lambda x, f=getattr(F, name), args=args: f(x, *args), expected, spread)
+        Case(name, lambda x, name=name, args=args: getattr(F, name)(x, *args), expected, spread)
         for name, (args, expected) in ELEMENTWISE.items()
     ),
     Case("gelu_tanh", lambda x: F.gelu(x, "tanh"), gelu_tanh, spread),

@@ -79,7 +79,7 @@ def _with_labels(preds: Array, labels: Any) -> tuple[Array, Array]:
     return preds.ravel(), labels.ravel()
 
 
-def _share(part: float, whole: float) -> float:
+def _share(part: Any, whole: Any) -> float:
     return float(part / whole) if whole else 0.0
 
 

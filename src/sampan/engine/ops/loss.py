@@ -157,9 +157,9 @@ sigmoid_cross_entropy.derive(
 
 @operation(rules.float_only)
 def floored_variance(x: Node, floor: Node) -> Node:
-    """A variance raised to `floor`, with the gradient that it would have without that."""
+    """A variance, checked and then raised to `floor`."""
     x = build.checked(x, x < 0, ValueError, "gaussian_nll_loss: the variance {} is negative")
     return build.maximum(x, floor.cast(x.dtype))
 
 
-floored_variance.derive(x=lambda g: g)
+floored_variance.derive(x=lambda g, x, floor: where(x < floor, 0, g))

@@ -58,16 +58,19 @@ def reduced(what: str, loss: Tensor, reduction: str) -> Tensor:
 
 
 def require_same_shape(what: str, x: Tensor, *others: Tensor) -> None:
+    """Refuse tensors whose shapes differ."""
     for other in others:
         if not ops.shapes_agree(x.shape, other.shape):
             raise ValueError(f"{what}: the shapes {list(x.shape)} and {list(other.shape)} differ")
 
 
 def in_dtype_of(x: Tensor, other: Tensor) -> Tensor:
+    """`x`, cast to the dtype of `other` if need be."""
     return x if x.dtype is other.dtype else cast(x, dtype=other.dtype)
 
 
 def sum_along(x: Tensor, axis: int, keepdim: bool = False) -> Tensor:
+    """The sum along one axis."""
     return sum_(x, axes=(axis,), keepdim=keepdim)
 
 
@@ -75,6 +78,7 @@ def sum_along(x: Tensor, axis: int, keepdim: bool = False) -> Tensor:
 
 
 def check_class_weight(what: str, weight: Tensor, scores: Tensor, axis: int) -> None:
+    """Refuse a weight that is not one number for each class."""
     if not ops.shapes_agree(weight.shape, [scores.shape[axis]]):
         raise ValueError(
             f"{what}: a weight of shape {list(weight.shape)} does not fit "
@@ -202,11 +206,11 @@ def _distribution(
         return _smoothed(in_dtype_of(label, x), axis, smoothing), None
     column = label_column("cross_entropy", label, x, axis)
     kept = column != ignore_index
-    one_hot = one_hot_like(where(kept, column, 0), x, axis, _CROSS_ENTROPY)
+    one_hot = _one_hot(where(kept, column, 0), x, axis, _CROSS_ENTROPY)
     return where(kept, _smoothed(one_hot, axis, smoothing), 0), kept
 
 
-def one_hot_like(column: Tensor, like: Tensor, axis: int, bounds: Bounds) -> Tensor:
+def _one_hot(column: Tensor, like: Tensor, axis: int, bounds: Bounds) -> Tensor:
     column = checked_index(column, like, axis=axis, bounds=bounds)
     return cast(coordinates(like, axis=axis) == column, dtype=like.dtype)
 
@@ -269,7 +273,7 @@ def dice_loss(
             f"dice_loss: labels of shape {list(label.shape)} do not fit an input of shape "
             f"{list(input.shape)}"
         )
-    one_hot = one_hot_like(label, input, -1, Bounds("dice_loss", ValueError, wraps=False))
+    one_hot = _one_hot(label, input, -1, Bounds("dice_loss", ValueError, wraps=False))
     axes = tuple(range(1, input.ndim))
     overlap = sum_(input * one_hot, axes=axes, keepdim=False)
     both = sum_(input + one_hot, axes=axes, keepdim=False)

@@ -17,6 +17,7 @@ from sampan.engine.ops.movement import Widths, expand, flatten, pad, reshape, tr
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional.padding import LAYOUTS
 from sampan.nn.functional.resampling import Resampling, resample
+from sampan.nn.functional.spatial import require_rank, to_channels_first, to_channels_last
 from sampan.tensor.arguments import ShapeLike, as_ints, as_number
 from sampan.tensor.variants import aliased
 
@@ -150,6 +151,7 @@ def upsample(
 
 
 def check_shuffle(what: str, factor: int, data_format: str) -> None:
+    """Refuse options that no shuffle can have."""
     if not isinstance(factor, int):
         raise TypeError(f"{what}: the factor must be an int, not {factor!r}")
     if factor < 1:
@@ -161,9 +163,8 @@ def check_shuffle(what: str, factor: int, data_format: str) -> None:
 def _channels_first(what: str, x: Tensor, factor: int, data_format: str, divisors: Shape) -> Tensor:
     """`x` as NCHW, given that its C, H and W are multiples of `divisors`."""
     check_shuffle(what, factor, data_format)
-    if x.ndim != 4:
-        raise ValueError(f"{what}: needs 4 dimensions, but got shape {list(x.shape)}")
-    image = x if data_format == "NCHW" else transpose(x, axes=(0, 3, 1, 2))
+    require_rank(what, x, 4)
+    image = x if data_format == "NCHW" else to_channels_first(x)
     if any(n != UNKNOWN and n % d for n, d in zip(image.shape[1:], divisors, strict=True)):
         raise ValueError(f"{what}: the shape {list(x.shape)} does not divide by {factor}")
     return image
@@ -174,7 +175,7 @@ def _merged(x: Tensor, order: Shape, counts: Shape, data_format: str) -> Tensor:
     x = transpose(x, axes=order)
     for axis, count in enumerate(counts, 1):
         x = flatten(x, first=axis, last=axis + count - 1) if count > 1 else x
-    return assign(x if data_format == "NCHW" else transpose(x, axes=(0, 2, 3, 1)))
+    return assign(x if data_format == "NCHW" else to_channels_last(x))
 
 
 def _split(x: Tensor, axis: int, parts: Shape) -> Tensor:

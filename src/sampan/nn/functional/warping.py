@@ -94,5 +94,5 @@ def grid_sample(
         values = take_along(pixels, sum(offsets[1:], offsets[0]), axis=-1, bounds=_BOUNDS)
         inside = functools.reduce(operator.and_, insides)
         terms.append(where(inside, values * functools.reduce(operator.mul, weights), 0))
-    total = sum(terms[1:], terms[0])
+    total = functools.reduce(operator.add, terms)
     return total if total.dtype is x.dtype else cast(total, dtype=x.dtype)

@@ -250,14 +250,22 @@ class Transformer(Layer):
         custom_decoder: Layer | None = None,
     ) -> None:
         super().__init__()
-        sizes = (d_model, nhead, dim_feedforward)
-        options = (dropout, activation, attn_dropout, act_dropout, normalize_before)
+        options = (
+            d_model,
+            nhead,
+            dim_feedforward,
+            dropout,
+            activation,
+            attn_dropout,
+            act_dropout,
+            normalize_before,
+        )
         weights, biases = _for_both_stacks(weight_attr), _for_both_stacks(bias_attr)
         if custom_encoder is None:
-            first: Layer = TransformerEncoderLayer(*sizes, *options, weights[0], biases[0])
+            first: Layer = TransformerEncoderLayer(*options, weights[0], biases[0])
             custom_encoder = TransformerEncoder(first, num_encoder_layers, LayerNorm(d_model))
         if custom_decoder is None:
-            first = TransformerDecoderLayer(*sizes, *options, weights[1], biases[1])
+            first = TransformerDecoderLayer(*options, weights[1], biases[1])
             custom_decoder = TransformerDecoder(first, num_decoder_layers, LayerNorm(d_model))
         self.encoder = custom_encoder
         self.decoder = custom_decoder
