@@ -19,7 +19,7 @@ LAYOUTS = {3: ("NCL", "NLC"), 4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 _MODES = ("constant", "reflect", "replicate", "circular")
 
 
-def _along(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1) -> Tensor:
+def along(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1) -> Tensor:
     """A slice of one axis."""
     return movement.slice_(x, index=(*((None, None, None),) * axis, (start, stop, step)))
 
@@ -33,11 +33,11 @@ def _borders(x: Tensor, axis: int, before: int, after: int, mode: str) -> list[T
             f"by {before} and {after}"
         )
     if mode == "reflect":
-        return [_along(x, axis, before, 0, -1), x, _along(x, axis, -2, -2 - after, -1)]
+        return [along(x, axis, before, 0, -1), x, along(x, axis, -2, -2 - after, -1)]
     if mode == "replicate":
         first, last = (
             movement.expand(edge, shape=tuple(n if a == axis else -1 for a in range(x.ndim)))
-            for edge, n in ((_along(x, axis, 0, 1), before), (_along(x, axis, -1, None), after))
+            for edge, n in ((along(x, axis, 0, 1), before), (along(x, axis, -1, None), after))
         )
         return [first, x, last]
     turns = 1
@@ -45,9 +45,9 @@ def _borders(x: Tensor, axis: int, before: int, after: int, mode: str) -> list[T
         turns += before // extent + after // extent
         before, after = before % extent, after % extent
     return [
-        _along(x, axis, -before, None if before else 0),
+        along(x, axis, -before, None if before else 0),
         *[x] * turns,
-        _along(x, axis, 0, after),
+        along(x, axis, 0, after),
     ]
 
 
