@@ -1,6 +1,11 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from sampan.engine import settings
+from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
 
 
@@ -21,3 +26,29 @@ def exec_mode(request, monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     monkeypatch.setattr(settings, "exec_mode", "compiled")
+
+
+@pytest.fixture
+def require_isa():
+    def require(isa):
+        try:
+            target_for(isa)
+        except ValueError as error:
+            pytest.skip(str(error))
+
+    return require
+
+
+@pytest.fixture
+def run_code():
+    """Run code under the launcher, with Sampan's default settings and some extra variables."""
+
+    def run(code, check=True, **variables):
+        settings_ = ("SAMPAN_EXEC", "SAMPAN_ISA", "SAMPAN_DEBUG")
+        inherited = {name: x for name, x in os.environ.items() if name not in settings_}
+        command = [sys.executable, "-m", "sampan", "run", "-c", code]
+        done = subprocess.run(command, env=inherited | variables, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    return run

@@ -102,7 +102,8 @@ def test_large_in_float32(case, exec_mode):
 
 @every_case
 @pytest.mark.parametrize("isa", ["avx2", "sse"])
-def test_narrower_vectors(case, isa, compiled, monkeypatch):
+def test_narrower_vectors(case, isa, compiled, require_isa, monkeypatch):
+    require_isa(isa)
     monkeypatch.setattr(settings, "isa", isa)
     check(case, True, "float32")
 

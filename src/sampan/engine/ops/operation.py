@@ -162,6 +162,11 @@ class Signature:
         return Graph(reachable(checks), []) if checks else None
 
     @functools.cached_property
+    def checked_operands(self) -> list[int]:
+        """The positions of the tensors that `checks` reads."""
+        return [node.attr for node in self.checks.nodes if node.op == "input"] if self.checks else []
+
+    @functools.cached_property
     def can_fail(self) -> bool:
         """Whether the values of the operands may make the operation raise."""
         return any(node.op in ("check", "host") for node in self.graph.nodes)
