@@ -48,7 +48,9 @@ def test_a_bad_label_in_the_first_step_keeps_the_initial_weights(training):
     with pytest.raises(IndexError):
         train(*training, paddle.to_tensor([0, 7, 2]) + 0)
     paddle.seed(0)
-    np.testing.assert_array_equal(training[0].weight.numpy(), paddle.nn.Linear(40, 5).weight.numpy())
+    np.testing.assert_array_equal(
+        training[0].weight.numpy(), paddle.nn.Linear(40, 5).weight.numpy()
+    )
     assert np.isfinite(float(train(*training, paddle.to_tensor([0, 1, 2]))))
 
 

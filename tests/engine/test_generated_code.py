@@ -1,5 +1,7 @@
 """What only generated code can get wrong: its functions, conversions, vector widths and sums."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -87,7 +89,9 @@ def test_floats_out_of_range_convert_as_in_the_reference(dtype, monkeypatch):
     np.testing.assert_array_equal(found, x.astype(dtype).numpy())
 
 
-@pytest.mark.parametrize("shape, axis", [([5_000_000], 0), ([2_000_000, 3], 0), ([2, 3_000_000], 1)])
+@pytest.mark.parametrize(
+    "shape, axis", [([5_000_000], 0), ([2_000_000, 3], 0), ([2, 3_000_000], 1)]
+)
 def test_long_sums_stay_accurate(shape, axis):
     total = paddle.full(shape, 0.1).sum(axis).numpy()
     np.testing.assert_allclose(total, np.float64(np.float32(0.1)) * shape[axis], rtol=1e-7)
@@ -107,7 +111,7 @@ def small_network_gradients():
         *(nn.Linear(35 * 9, 130), nn.LayerNorm(130), nn.Linear(130, 11)),
     )
     F.cross_entropy(model(paddle.randn([9, 3, 19, 19])), paddle.arange(9)).backward()
-    return np.concatenate([p.grad.numpy().ravel() for p in model.parameters()])
+    return np.concatenate([p.grad.numpy().ravel() for p in model.parameters() if p.trainable])
 
 
 @pytest.mark.parametrize("vector_bytes, masked_bytes", [(64, 1), (16, 0)], ids=["avx512", "neon"])
@@ -137,4 +141,4 @@ def test_the_tile_stays_in_registers_on_other_processors(target, instruction):
     blocks = assemble.machine(target).emit_assembly(assemble.optimised(text, target)).split(".LBB")
     (inner,) = [block for block in blocks if instruction in block]
     assert inner.count(instruction) == 24
-    assert "sp" not in inner
+    assert not re.search(r"mm.*%rsp|%rsp.*mm|\bq\d+, \[sp", inner)

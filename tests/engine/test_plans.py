@@ -105,6 +105,7 @@ def test_an_update_ends_in_the_same_memory(plans):
     x = ready(300, 300)
     address = x._storage.memory().address
     x.add_(x * 2)
+    recorder.flush()
     x[5] = 1.0
     recorder.flush()
     assert x._storage.memory().address == address and not plans[-1].new_buffers

@@ -72,7 +72,7 @@ def test_the_disk_cache_drops_its_oldest_kernels(tmp_path, monkeypatch):
 def test_debug_levels_show_more_and_more(run_code, level):
     code = "import paddle\nfor n in 2000, 3000: paddle.ones([n]).exp().numpy()"
     shown = run_code(code, SAMPAN_DEBUG=level).stderr
-    assert " us " in shown and "shape=(3000,)" in shown and "where the closest has" in shown
+    assert " us " in shown and "3000" in shown and "where the closest has" in shown
     assert ("= exp(%" in shown, "define void @kernel" in shown) == (level >= "2", level >= "3")
 
 

@@ -15,3 +15,16 @@ EXEC_MODES = ("auto", "compiled", "reference")
 exec_mode = _choice("SAMPAN_EXEC", *EXEC_MODES)
 isa = _choice("SAMPAN_ISA", "native", "avx2", "sse")
 debug = int(_choice("SAMPAN_DEBUG", "0", "1", "2", "3"))
+check_races = _choice("SAMPAN_CHECK_RACES", "0", "1") == "1"
+
+
+def parse_virtual(text: str) -> tuple[str, int]:
+    """The kind and the number of virtual devices that "gpu" or "gpu:2" asks for."""
+    kind, colon, count = text.strip().lower().partition(":")
+    if kind != "gpu" or (colon and not (count.isdecimal() and 0 < int(count) <= 64)):
+        raise ValueError(f"SAMPAN_VIRTUAL must be gpu or gpu:N with N from 1 to 64, not {text!r}")
+    return kind, int(count or 1)
+
+
+_virtual = os.environ.get("SAMPAN_VIRTUAL", "").strip()
+virtual = parse_virtual(_virtual) if _virtual else None

@@ -8,9 +8,11 @@ from typing import Any
 
 from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
+from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
 from sampan.engine.ops.elementwise import cast
 from sampan.nn.clip import ClipGradBase, Pairs
@@ -168,6 +170,7 @@ class Optimizer:
 
     def _apply(self, work: Iterable[tuple[Group, Pairs]]) -> None:
         base_rate, states = self.get_lr(), self._states
+        replayed = recorder.this_thread.trace.replayed
         created: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []
         for group, pairs in work:
@@ -175,7 +178,8 @@ class Optimizer:
             for param, grad in pairs if clip is None else clip(pairs):
                 state = states.get(param)
                 if state is None:
-                    state = created[param] = self._new_state(param, group)
+                    with uncaptured():
+                        state = created[param] = self._new_state(param, group)
                 master, slots, _ = state
                 weight = param if master is None else master
                 regularizer, l2 = getattr(param, "regularizer", None) or shared, None
@@ -183,7 +187,8 @@ class Optimizer:
                     l2 = regularizer._coeff or None
                 elif regularizer is not None:
                     grad = grad + regularizer(weight, grad)
-                rate = base_rate * getattr(param, "optimize_attr", _PLAIN).get("learning_rate", 1)
+                factor = getattr(param, "optimize_attr", _PLAIN).get("learning_rate", 1)
+                rate = self._replayed_rate(factor) if replayed else base_rate * factor
                 results = self._update(param, (weight, grad, *slots, rate, l2), group)
                 if master is not None:
                     writes.append((param, cast(results[0], dtype=param.dtype)))
@@ -199,6 +204,10 @@ class Optimizer:
         for write in at_hand:
             overwrite(*write)
         states.update(created)
+
+    def _replayed_rate(self, factor: float) -> Any:
+        """The rate as an operand that follows the scheduler from one replay to the next."""
+        return recorder.Live(FLOAT_SCALAR, lambda: self.get_lr() * factor)
 
     def _by_group(self, pairs: Pairs) -> list[tuple[Group, Pairs]]:
         groups = [*self._groups(), {"params": ()}]

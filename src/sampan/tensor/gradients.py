@@ -32,8 +32,6 @@ class TensorHookRemoveHelper:
 
 @extends_tensor
 class _Gradients(Tensor):
-    _grad_lent = False  # someone else may hold the gradient's memory
-
     def backward(
         self,
         grad_tensor: Tensor | None = None,

@@ -35,7 +35,8 @@ def executable(request: Request) -> Executable:
     found = plans.get(request)
     if found is None:
         began = time.perf_counter()
-        graph, inputs = lower(request.code, request.outputs, operation_evaluator, request.unchecked)
+        lowered = lower(request.code, request.outputs, operation_evaluator, request.unchecked)
+        graph, inputs, _ = lowered
         if settings.debug:
             debug.say(
                 f"new plan for {len(request.code) - len(inputs)} operations: {_why_new(request)}"
@@ -49,7 +50,7 @@ def executable(request: Request) -> Executable:
             if type_ is not None and type_.weak
         )
         target = target_for(request.isa)
-        plan = compile_graph(graph, inputs, len(formats), request.replaces, target, thread_count())
+        plan = compile_graph(lowered, len(formats), request.replaces, target, thread_count())
         if settings.debug:
             debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
         found = Executable(plan, target, len(inputs), formats)

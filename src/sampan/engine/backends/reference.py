@@ -185,7 +185,7 @@ def _contract(node: Node) -> Function:
 
 def _check(node: Node) -> Function:
     def check(value: Array, bad: Array) -> Array:
-        if bad.any():
+        if np.count_nonzero(bad):
             value, bad = np.broadcast_arrays(value, bad)
             raise node.attr.error(node.attr.message.format(value[bad][0]))
         return value
@@ -220,35 +220,33 @@ _MAKERS: dict[str, Callable[[Node], Function]] = {
 }
 
 
-def evaluator(graph: Graph, operands: int) -> Evaluator:
-    """A function from the arrays and numbers that a graph reads to fresh, row-major results."""
-    slots = {node: node.attr for node in graph.nodes if node.op in ("input", "scalar")}
-    steps: list[tuple[Function, list[int]]] = []
-    for node in graph.nodes:
-        if node not in slots:
-            slots[node] = operands + len(steps)
-            steps.append((_MAKERS[node.op](node), [slots[x] for x in node.inputs]))
+def evaluator(graph: Graph) -> Evaluator:
+    """A function from the arrays and numbers that a graph reads to fresh, row-major results.
 
-    def finisher(position: int, node: Node) -> Function:
-        shared = node.op in ("input", "scalar", "view", "const") or node in graph.outputs[:position]
-        return np.array if shared else np.asarray
-
-    results = [(finisher(i, x), slots[x], x.dtype.numpy) for i, x in enumerate(graph.outputs)]
-
-    def evaluate(arguments: Sequence[Any]) -> list[Array]:
-        values = list(arguments)
-        for function, inputs in steps:
-            values.append(function(*[values[i] for i in inputs]))
-        return [finish(values[slot], dtype, order="C") for finish, slot, dtype in results]
-
-    return evaluate
+    It is straight-line Python, since tiny operations spend their time on calls. Its text holds
+    nothing but numbered names.
+    """
+    names = {x: f"operands[{x.attr:d}]" for x in graph.nodes if x.op in ("input", "scalar")}
+    scope: dict[str, Any] = {"array": np.array, "asarray": np.asarray}
+    lines = ["def evaluate(operands):"]
+    for number, node in enumerate(graph.nodes):
+        if node not in names:
+            names[node], scope[f"f{number}"] = f"v{number}", _MAKERS[node.op](node)
+            lines.append(f"v{number} = f{number}({', '.join(names[x] for x in node.inputs)})")
+    results = []
+    for number, node in enumerate(graph.outputs):
+        shared = node.op in ("input", "scalar", "view", "const") or node in graph.outputs[:number]
+        scope[f"t{number}"] = node.dtype.numpy
+        results.append(f"{'array' if shared else 'asarray'}({names[node]}, t{number}, order='C')")
+    exec("\n    ".join([*lines, f"return [{', '.join(results)}]"]), scope)
+    return scope.pop("evaluate")
 
 
 def operation_evaluator(signature: Signature) -> Evaluator:
     """An operation as a function of its operands."""
     found = signature.memo.get("evaluate")
     if found is None:
-        found = signature.memo["evaluate"] = evaluator(signature.graph, len(signature.types))
+        found = signature.memo["evaluate"] = evaluator(signature.graph)
     return found
 
 
@@ -257,5 +255,5 @@ def check_evaluator(signature: Signature) -> Evaluator:
     found = signature.memo.get("check")
     if found is None:
         assert signature.checks is not None
-        found = signature.memo["check"] = evaluator(signature.checks, len(signature.types))
+        found = signature.memo["check"] = evaluator(signature.checks)
     return found

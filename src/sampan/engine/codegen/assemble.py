@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 from sampan.engine.codegen.kernels import Kernel, LoopKernel
 from sampan.engine.codegen.loops import write_loops
 from sampan.engine.codegen.product import write_product
+from sampan.engine.codegen.queues import write_queues
 from sampan.engine.codegen.scheduler import write_scheduler
 from sampan.engine.codegen.target import Target
 from sampan.engine.codegen.writer import Module
@@ -22,6 +23,7 @@ def source(kernel: Kernel | None, target: Target) -> str:
     module = Module(target)
     if kernel is None:
         write_scheduler(module)
+        write_queues(module)
     elif isinstance(kernel, LoopKernel):
         write_loops(module, kernel)
     else:

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 from sampan.engine.ir.dtypes import DType
 
-NO_SHIFT = 0  # table[0] is zero
-ARENA = 1  # table[1] is the address of the arena, whose first word takes a failed check's number
-SCRATCH_BYTES = 768 << 10  # private to each thread
-ARENA_HEADER = 64  # bytes before the scratch memory of the thread that runs the plan
-ARENA_RESERVED = ARENA_HEADER + SCRATCH_BYTES
+# The first words of a table. NO_SHIFT is zero. A check that fails leaves its number in FAILED and
+# the bad value in CULPRIT. CLOCK is 0, or where to note when each step from FIRST_STEP on ran.
+NO_SHIFT, FAILED, CULPRIT, CLOCK, FIRST_STEP, ARENA, FIRST_BUFFER = range(7)
+SCRATCH_BYTES = 768 << 10  # private to each thread; the arena starts with that of the plan's own
 
 # How an operand moves along one loop.
 FIXED, ADJACENT, STRIDED = "0", "1", "s"
@@ -40,7 +39,7 @@ class Operand(NamedTuple):
 class Instruction(NamedTuple):
     """An elementwise primitive, or one of these, whose `attr` numbers an operand:
 
-    load, store(value), gather(index), scatter(index, value) and check(condition); or reduce(value)
+    load, store(value), gather(index), scatter(index, value) and check(value, condition); or reduce(value)
     or scan(value), whose `attr` is the kind. For scatter, `attr` is (operand, kind).
     """
 

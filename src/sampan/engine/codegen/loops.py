@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterable, Sequence
 from sampan.engine.codegen import arithmetic
 from sampan.engine.codegen.arithmetic import from_memory, literal, stored_element, to_memory
 from sampan.engine.codegen.functions import any_lane
-from sampan.engine.codegen.kernels import ADJACENT, ARENA, FIXED, STRIDED, LoopKernel, dependences
+from sampan.engine.codegen.kernels import (
+    ADJACENT,
+    CULPRIT,
+    FAILED,
+    FIXED,
+    STRIDED,
+    LoopKernel,
+    dependences,
+)
 from sampan.engine.codegen.writer import Module, Value, Variable, Writer, sequence, word
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.build import identity
@@ -364,7 +372,16 @@ class _Loops:
                 x = arithmetic.apply(w, kind, [before, x], dtype, dtype)
             self._write(scope, operand, address, x)
         else:
-            if x.lanes and scope.count is not None:
-                x = w.binary("and", x, w.lanes_below(scope.count, self.lanes))
-            with w.when(any_lane(w, x)):
-                w.store(self.origins[attr], w.item(w.parameters[1], ARENA, "ptr"))
+            self._check(scope, attr, scope.values[inputs[0]], x)
+
+    def _check(self, scope: _Scope, operand: int, value: Value, bad: Value) -> None:
+        """Leave the check's number and the first bad value in the table."""
+        w, table = self.w, self.w.parameters[1]
+        if bad.lanes and scope.count is not None:
+            bad = w.binary("and", bad, w.lanes_below(scope.count, self.lanes))
+        with w.when(any_lane(w, bad)), w.when(w.compare("eq", w.item(table, FAILED), 0)):
+            culprit = w.extract(value, 0)
+            for lane in reversed(range(bad.lanes)):
+                culprit = w.select(w.extract(bad, lane), w.extract(value, lane), culprit)
+            w.store(culprit, w.offset(table, CULPRIT, 8))
+            w.store(self.origins[operand], w.offset(table, FAILED, 8))

@@ -7,12 +7,14 @@ end of the data from one kernel to the next. Nobody waits for a worker that has 
 
 from __future__ import annotations
 
-from sampan.engine.codegen.kernels import ARENA, ARENA_HEADER
+import time
+
+from sampan.engine.codegen.kernels import ARENA, CLOCK, FAILED, FIRST_STEP
 from sampan.engine.codegen.writer import Module, Value, Writer, constant, word
 
 # The pool, in words. Fields that different threads write lie in different cache lines.
-WORKER_COUNT, ACQUIRE, RELEASE, YIELD, SLEEPERS, BOARDS_USED = 0, 1, 2, 3, 16, 17
-BOARDS, BOARD_COUNT, BOARD_WORDS = 32, 8, 32
+WORKER_COUNT, ACQUIRE, RELEASE, SLEEPERS, BOARDS_USED, MUTEX, CONDITION = 0, 1, 2, 16, 17, 32, 48
+BOARDS, BOARD_COUNT, BOARD_WORDS = 64, 12, 32
 WORKERS, WORKER_WORDS = BOARDS + BOARD_COUNT * BOARD_WORDS, 16
 # A board. TASKS holds the first unclaimed task in its low half, and their end in its high half.
 TASKS, FUNCTION, ARGS, TABLE, TAKEN, FINISHED = 0, 1, 2, 3, 4, 16
@@ -25,10 +27,23 @@ _SPINS_BEFORE_SLEEP = 1 << 15  # about half a millisecond, which bridges a step'
 _SPINS_PER_YIELD = 1 << 8  # so that more threads than cores do not starve each other
 
 
+def first_board(urgent: bool) -> int:
+    """Where a stream starts to look for a free board. Workers serve the first boards first."""
+    return 0 if urgent else 2
+
+
+def read_clock(w: Writer, clock: Value | None = None) -> Value:
+    """Nanoseconds, by default as `time.monotonic_ns` counts them."""
+    now = w.reserve("[2 x i64]")
+    monotonic = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
+    w.call("clock_gettime", clock or constant(monotonic, "i32"), now, element="i32")
+    return w.add(w.mul(w.item(now, 0), 1_000_000_000), w.item(now, 1))
+
+
 def write_scheduler(module: Module) -> None:
-    """Define `run(pool, steps, count, table)`, which returns 0 or a failed check, and `work`."""
+    """Define `run`, which walks steps until a check fails, and `work`."""
     with module.function(
-        "run", True, "i64", pool="ptr", steps="ptr", count="i64", table="ptr"
+        "run", pool="ptr", steps="ptr", count="i64", table="ptr", board="i64"
     ) as w:
         _write_run(w)
     with module.function("work", worker="ptr") as w:
@@ -52,11 +67,11 @@ def _change(w: Writer, op: str, address: Value, x: int | Value) -> Value:
     return w.emit(f"atomicrmw {op} {address}, {word(x)} seq_cst", "i64")
 
 
-def _pause(w: Writer, pool: Value, spins: Value) -> None:
+def _pause(w: Writer, spins: Value) -> None:
     if w.target.triple.startswith("x86_64"):
         w.call("llvm.x86.sse2.pause")
     with w.when(w.compare("eq", w.binary("urem", spins, _SPINS_PER_YIELD), _SPINS_PER_YIELD - 1)):
-        w.call(w.item(pool, YIELD, "ptr"), element="i32")
+        w.call("sched_yield", element="i32")
 
 
 def _take_tasks(w: Writer, board: Value, scratch: Value, from_back: bool) -> Value:
@@ -92,13 +107,20 @@ def _board(w: Writer, pool: Value, number: Value) -> Value:
     return _at(w, pool, w.add(w.mul(number, BOARD_WORDS), BOARDS))
 
 
-def _write_run(w: Writer) -> None:
-    pool, steps, count, table = w.parameters
-    arena = w.item(table, ARENA, "ptr")
-    scratch = w.offset(arena, ARENA_HEADER)
-    w.store(word(0), arena)
+def _note_time(w: Writer, table: Value, step: Value, field: int) -> None:
+    with w.when(w.compare("ne", w.item(table, CLOCK), 0)):
+        distance = w.sub(w.convert("ptrtoint", step, "i64"), w.item(table, FIRST_STEP))
+        entry = w.offset(
+            w.item(table, CLOCK, "ptr"), w.binary("udiv", distance, 8 * STEP_WORDS), 16
+        )
+        w.store(read_clock(w), _at(w, entry, field))
 
-    tried = w.variable(w.select(w.compare("eq", w.item(pool, WORKER_COUNT), 0), BOARD_COUNT, 0))
+
+def _write_run(w: Writer) -> None:
+    pool, steps, count, table, first = w.parameters
+    scratch = w.item(table, ARENA, "ptr")
+
+    tried = w.variable(w.select(w.compare("eq", w.item(pool, WORKER_COUNT), 0), BOARD_COUNT, first))
     with w.forever() as again:
         w.proceed_if(w.compare("slt", w.get(tried), BOARD_COUNT), again)
         taken = _change(w, "xchg", _at(w, _board(w, pool, w.get(tried)), TAKEN), 1)
@@ -111,9 +133,10 @@ def _write_run(w: Writer) -> None:
     number = w.variable(0)
     with w.forever() as again:
         w.proceed_if(w.compare("slt", w.get(number), count), again)
-        w.proceed_if(w.compare("eq", w.load(arena, "i64"), 0), again)
+        w.proceed_if(w.compare("eq", w.item(table, FAILED), 0), again)
         step = _at(w, steps, w.mul(w.get(number), STEP_WORDS))
         function, args, tasks = w.item(step, 0, "ptr"), w.item(step, 1, "ptr"), w.item(step, 2)
+        _note_time(w, table, step, 0)
         shared = w.binary("and", has_board, w.compare("sgt", tasks, 1))
         with w.loop(0, w.select(shared, 0, tasks)) as task:
             w.call(function, args, table, task, scratch)
@@ -131,13 +154,13 @@ def _write_run(w: Writer) -> None:
             spins = w.variable(0)
             with w.forever() as waiting:
                 w.proceed_if(w.compare("ne", _read(w, _at(w, board, FINISHED)), others), waiting)
-                _pause(w, pool, w.get(spins))
+                _pause(w, w.get(spins))
                 w.set(spins, w.add(w.get(spins), 1))
+        _note_time(w, table, step, 1)
         w.set(number, w.add(w.get(number), 1))
 
     with w.when(has_board):
         _publish(w, word(0), _at(w, board, TAKEN))
-    w.finish(w.load(arena, "i64"))
 
 
 def _write_work(w: Writer) -> None:
@@ -151,7 +174,7 @@ def _write_work(w: Writer) -> None:
             with w.when(w.compare("ne", done, 0)):
                 _change(w, "add", _at(w, board, FINISHED), done)
                 w.set(idle, word(0))
-        _pause(w, pool, w.get(idle))
+        _pause(w, w.get(idle))
         w.set(idle, w.add(w.get(idle), 1))
         with w.when(w.compare("sge", w.get(idle), _SPINS_BEFORE_SLEEP)):
             _change(w, "add", _at(w, pool, SLEEPERS), 1)

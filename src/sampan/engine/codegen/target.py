@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
 
 
 class Target(NamedTuple):
@@ -28,6 +27,8 @@ class Target(NamedTuple):
 @functools.cache
 def target_for(isa: str) -> Target:
     """This processor, or the part of it that SAMPAN_ISA allows."""
+    import llvmlite.binding as llvm  # not with the package: it takes a while to load
+
     triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
     try:
         found = llvm.get_host_cpu_features()

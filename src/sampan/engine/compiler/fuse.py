@@ -14,7 +14,7 @@ from sampan.engine.compiler import blocking
 from sampan.engine.compiler.inline import streamed
 from sampan.engine.compiler.layout import Access, Layout
 from sampan.engine.ir import views
-from sampan.engine.ir.graph import ELEMENTWISE, Node
+from sampan.engine.ir.graph import ELEMENTWISE, Node, broadcast_shapes
 from sampan.engine.ir.types import Shape
 
 MAX_MEMBERS = 8
@@ -87,7 +87,7 @@ def _nest(layout: Layout, node: Node) -> Nest:
     if node.op in ("reduce", "scan"):
         shape, order = node.inputs[0].shape, layout.loops[node]
     elif node.op == "check":
-        shape, order = node.inputs[1].shape, layout.order(node.inputs[1])
+        shape, order = broadcast_shapes(x.shape for x in node.inputs), None
     elif node.op == "scatter":
         shape, order = node.inputs[2].shape, layout.order(node)
     else:

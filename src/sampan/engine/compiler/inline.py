@@ -27,7 +27,7 @@ def streamed(node: Node) -> tuple[Node, ...]:
     """The inputs whose values a node takes element by element, rather than by address."""
     if node.op in ("view", "contract", "host", "result"):
         return ()
-    if node.op in ("gather", "update", "check"):
+    if node.op in ("gather", "update"):
         return node.inputs[1:2]
     return node.inputs[1:] if node.op == "scatter" else node.inputs
 

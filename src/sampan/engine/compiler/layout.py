@@ -38,8 +38,8 @@ class Access(NamedTuple):
 class Layout:
     """The graph with its copies added, and an access for each of its nodes."""
 
-    def __init__(self, inputs: dict[Node, Order | None]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: dict[Node, Order | None], origins: dict[Node, int]) -> None:
+        self.inputs, self.origins = inputs, origins
         self.nodes: list[Node] = []
         self.outputs: list[Node] = []  # each is a dense view of all of an owner of its own
         self.access: dict[Node, Access] = {}
@@ -121,7 +121,7 @@ class Layout:
             order = base.attr or (self.order(value) if value.ndim == base.ndim else None)
             base = self._own(Node("empty", (), base.shape, base.dtype), order)
         elif self.access[base].owner is not base or (not base.inputs and base.op != "input"):
-            # A view has no memory to write to, and a constant is cheaper to make again than to copy.
+            # A view has no memory to write to, and a constant is best made again.
             base = self._copy(base, self.order(base))
         node.inputs = (base, *node.inputs[1:])
         if node.op == "update":
@@ -166,6 +166,8 @@ class Layout:
         """Turn `node` into a view of the combination of `partial` along its first axis."""
         order = (0, *(axis + 1 for axis in order))
         self._own(partial, order)
+        if node in self.origins:
+            self.origins[partial] = self.origins[node]
         total = Node("reduce", (partial,), (1, *node.shape), node.dtype, Reduction(kind, (0,)))
         self.loops[self._own(total, order)] = order
         node.op, node.inputs, node.attr = "view", (total,), Region(views.whole(node.shape))
@@ -187,9 +189,11 @@ class Layout:
         self.outputs.append(node)
 
 
-def assign_layouts(graph: Graph, inputs: dict[Node, Order | None]) -> Layout:
+def assign_layouts(
+    graph: Graph, inputs: dict[Node, Order | None], origins: dict[Node, int]
+) -> Layout:
     """Lay out a graph, whose nodes are changed to read the copies that this adds."""
-    layout = Layout(inputs)
+    layout = Layout(inputs, origins)
     for node in graph.nodes:
         layout.place(node)
     taken: set[Node] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
 from sampan.engine.codegen.kernels import (
@@ -34,6 +34,7 @@ class Context(NamedTuple):
     stored: Container[Node]
     address: Callable[[Access], Address]
     first_scalar: int  # its slot in the table
+    checks: Mapping[Node, int]  # their numbers, from 1
 
 
 class _Source(NamedTuple):
@@ -81,8 +82,10 @@ class _Body:
     def _add_member(self, member: Member) -> None:
         node, layout = member.node, self.context.layout
         if node.op == "check":
-            failure = self._source("word", dtypes.int64, (node.attr.position + 1,), self.still)
-            self._emit("check", dtypes.bool_, (self._value(node.inputs[1]),), failure)
+            number = self._source("word", dtypes.int64, (self.context.checks[node],), self.still)
+            wide = dtypes.float64 if node.dtype.is_float else dtypes.int64
+            value, bad = map(self._value, node.inputs)
+            self._emit("check", dtypes.bool_, (self._emit("cast", wide, (value,)), bad), number)
             return
         if node.op == "scatter":
             axis, kind = node.attr
@@ -218,8 +221,9 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))
-    if first.node.op == "scatter":  # in one task and in order, since indices may repeat
+    if first.node.op == "scatter":
         kernel = kernel._replace(narrow=kernel.narrow or _lanes_may_collide(kernel))
+    if first.node.op in ("scatter", "check"):  # in order: indices may repeat, or several be bad
         task = row_count, column_count
     else:
         depth = math.prod(loop.extent for loop in reduced)

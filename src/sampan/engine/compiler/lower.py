@@ -10,7 +10,7 @@ Code is a flat sequence in which each entry makes the next few values:
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sampan.engine.compiler.simplify import Simplifier
 from sampan.engine.ir import build
@@ -22,10 +22,18 @@ Code = Sequence[tuple[Any, ...]]
 Evaluators = Callable[[Signature], Callable[[Sequence[Any]], Any]]
 
 
+class Lowered(NamedTuple):
+    """A graph, its inputs with their layouts, and the position in the code that made each node."""
+
+    graph: Graph
+    inputs: dict[Node, Order | None]
+    origins: dict[Node, int]
+
+
 def lower(
     code: Code, outputs: Sequence[int], evaluator: Evaluators, unchecked: Container[int] = ()
-) -> tuple[Graph, dict[Node, Order | None]]:
-    """The graph that computes the values `outputs`, and its inputs with their layouts.
+) -> Lowered:
+    """The graph that computes the values `outputs`.
 
     The entries at the positions `unchecked` are known to fail, and nothing that is wanted needs
     them. An operation that generated code cannot do becomes a call of its `evaluator`.
@@ -33,6 +41,7 @@ def lower(
     nodes, inputs = Simplifier(), {}
     values: list[Node] = []
     checks: list[Node] = []
+    origins: dict[Node, int] = {}
     scalars = 0
     for position, (signature, *operands) in enumerate(code):
         if signature is None:
@@ -40,10 +49,8 @@ def lower(
             values.append(nodes.add("input", (), type_.shape, type_.dtype, len(inputs)))
             inputs[values[-1]] = order
             continue
-        scalar_numbers = {}
-        for operand, type_ in enumerate(signature.types):
-            if type_ is not None and type_.weak:
-                scalar_numbers[operand], scalars = scalars, scalars + 1
+        scalar_numbers = {operand: scalars + i for i, operand in enumerate(signature.numbers)}
+        scalars += len(scalar_numbers)
         graph = _as_host_call(signature, evaluator) if signature.on_host else signature.graph
         made: dict[Node, Node] = {}
         for node in graph.nodes:
@@ -57,12 +64,13 @@ def lower(
                 attr = attr._replace(position=position)
             sources = tuple([made[x] for x in node.inputs])
             made[node] = nodes.add(op, sources, node.shape, node.dtype, attr)
+            origins.setdefault(made[node], position)
             if op == "check" and position not in unchecked and made[node].op == op:
                 checks.append(made[node])
         values += [made[node] for node in graph.outputs]
     results = [values[number] for number in outputs]
     live = set(reachable([*checks, *results]))
-    return Graph([node for node in nodes.made if node in live], results), inputs
+    return Lowered(Graph([node for node in nodes.made if node in live], results), inputs, origins)
 
 
 def _as_host_call(signature: Signature, evaluator: Evaluators) -> Graph:

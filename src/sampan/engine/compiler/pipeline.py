@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sampan.engine.codegen.kernels import ARENA, ARENA_RESERVED, NO_SHIFT
+from sampan.engine.codegen.kernels import ARENA, FIRST_BUFFER, NO_SHIFT, SCRATCH_BYTES
 from sampan.engine.codegen.target import Target
 from sampan.engine.compiler.fuse import Group, fuse
 from sampan.engine.compiler.inline import choose_inlined
 from sampan.engine.compiler.layout import Access, Layout, Shift, assign_layouts
 from sampan.engine.compiler.loop_launch import Context, copy_launch, loop_launch
+from sampan.engine.compiler.lower import Lowered
 from sampan.engine.compiler.memory import Block, Memory, plan_memory
 from sampan.engine.compiler.plan import Address, HostArray, HostStep, Launch, Plan
 from sampan.engine.compiler.product_launch import product_launch
-from sampan.engine.ir.graph import Graph, Node
-from sampan.engine.ir.views import Order
+from sampan.engine.ir.graph import Node
 
 
 class _Table:
@@ -24,7 +24,7 @@ class _Table:
         self.blocks = memory.blocks
         fresh = {b: None for b in memory.blocks.values() if b.is_result and b.input is None}
         self.fresh = {block: inputs + number for number, block in enumerate(fresh)}
-        self.first_scalar = ARENA + 1 + inputs + len(fresh)
+        self.first_scalar = FIRST_BUFFER + inputs + len(fresh)
         self.first_shift = self.first_scalar + scalars
         self.shifts: dict[Shift, int] = {}
 
@@ -37,8 +37,8 @@ class _Table:
         if access.shift is not None:
             shift = self.shifts.setdefault(access.shift, self.first_shift + len(self.shifts))
         if buffer is None:
-            return ARENA, ARENA_RESERVED + block.offset + offset, shift
-        return ARENA + 1 + buffer, offset, shift
+            return ARENA, SCRATCH_BYTES + block.offset + offset, shift
+        return FIRST_BUFFER + buffer, offset, shift
 
 
 def _host_step(layout: Layout, table: _Table, call: Node) -> HostStep:
@@ -60,16 +60,24 @@ def _step(
     return product_launch(context, group, target, threads)
 
 
+def _position(group: Group, origins: dict[Node, int]) -> int:
+    """Nodes that a pass added go by the operation that made their input."""
+    node = (group.anchor or next(iter(group.members.values()))).node
+    while node not in origins and node.inputs:
+        node = node.inputs[0]
+    return origins.get(node, -1)
+
+
 def compile_graph(
-    graph: Graph,
-    inputs: dict[Node, Order | None],
+    lowered: Lowered,
     scalars: int,
     replaces: Sequence[int],
     target: Target,
     threads: int,
 ) -> Plan:
     """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1."""
-    layout = assign_layouts(graph, inputs)
+    graph, inputs, origins = lowered
+    layout = assign_layouts(graph, inputs, origins)
     owners, numbered = [layout.access[node].owner for node in layout.outputs], list(inputs)
     replaced = {x: numbered[old] for x, old in zip(owners, replaces, strict=True) if old >= 0}
     inlined = choose_inlined(layout)
@@ -77,19 +85,31 @@ def compile_graph(
     memory = plan_memory(layout, groups, replaced)
 
     table = _Table(memory, len(inputs), scalars)
-    context = Context(layout, inlined, memory.blocks, table.address, table.first_scalar)
+    checks = {x: i for i, x in enumerate((x for x in layout.nodes if x.op == "check"), 1)}
+    context = Context(layout, inlined, memory.blocks, table.address, table.first_scalar, checks)
     steps: list[Launch | HostStep] = []
+    positions: list[int] = []
     for group in groups:
         for node in group.members:
             if node in memory.copies:
                 source, copy = (table.address(layout.access[x]) for x in (node.inputs[0], node))
                 steps.append(copy_launch(source, copy, node))
         steps.append(_step(context, table, group, target, threads))
+        positions += [_position(group, origins)] * (len(steps) - len(positions))
 
     outputs = []
     for node, owner in zip(layout.outputs, owners, strict=True):
         buffer = table.buffer(memory.blocks[owner])
         assert buffer is not None
         outputs.append((buffer, layout.order(node)))
-    sizes = [block.nbytes for block in table.fresh]
-    return Plan(steps, sizes, outputs, list(table.shifts), ARENA_RESERVED + memory.arena_bytes)
+    overwritten = {b.input for x, b in memory.blocks.items() if x.op != "input"}
+    return Plan(
+        steps,
+        [block.nbytes for block in table.fresh],
+        outputs,
+        list(table.shifts),
+        SCRATCH_BYTES + memory.arena_bytes,
+        [number for number in overwritten if number is not None],
+        [(node.attr, node.dtype.is_float) for node in checks],
+        positions,
+    )

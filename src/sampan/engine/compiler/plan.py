@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sampan.engine.codegen.kernels import LoopKernel, ProductKernel
 from sampan.engine.compiler.layout import Shift
 from sampan.engine.ir.dtypes import DType
-from sampan.engine.ir.graph import HostCall
+from sampan.engine.ir.graph import Failure, HostCall
 from sampan.engine.ir.views import Order, View
 
 Address = tuple[int, int, int]  # a slot of the table, bytes from there, and the slot of a shift
@@ -42,10 +42,13 @@ class HostStep(NamedTuple):
 
 @dataclass
 class Plan:
-    """A run's table has: 0, the arena, the inputs, the new buffers, the scalars and the shifts."""
+    """After its fixed words, a run's table has the inputs, new buffers, scalars and shifts."""
 
     steps: list[Launch | HostStep]
     new_buffers: list[int]  # their sizes
     outputs: list[tuple[int, Order | None]]  # which of the inputs and new buffers; its layout
     shifts: list[Shift]
     arena_bytes: int
+    overwrites: list[int]  # the inputs whose buffers are written to
+    checks: list[tuple[Failure, bool]]  # and whether the value that each looks at is a float
+    positions: list[int]  # for each step, that of the operation which it mostly stands for

@@ -51,9 +51,17 @@ def product_launch(context: Context, group: Group, target: Target, threads: int)
     )
     stored = node in context.stored
     words = {
-        "m": m, "n": n, "k": k, "batches": batches, "part_k": depth, "epilogue": 0,
-        "block_m": tiling.block_m, "block_n": tiling.block_n, "block_k": tiling.block_k,
-        "part_bytes": batches * m * n * itemsize, "c_in_scratch": int(not stored),
+        "m": m,
+        "n": n,
+        "k": k,
+        "batches": batches,
+        "part_k": depth,
+        "epilogue": 0,
+        "block_m": tiling.block_m,
+        "block_n": tiling.block_n,
+        "block_k": tiling.block_k,
+        "part_bytes": batches * m * n * itemsize,
+        "c_in_scratch": int(not stored),
     }
     head = 9 + len(PRODUCT_WORDS)
     tail: list[int] = []

@@ -5,12 +5,13 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Sequence
 
-from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.inplace import moved, overwrite
+from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType
-from sampan.engine.ops.creation import full_like
+from sampan.engine.ops.creation import full_like, zeros_like
 from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.reduction import sum_like
 
@@ -125,13 +126,26 @@ class _Pass:
 
 def accumulate(tensor: Tensor, g: Tensor) -> None:
     """Add `g` to a tensor's gradient, which shares its memory with nothing else."""
+    trace = this_thread.trace
+    if trace.capture is not None:
+        _keep_for_replays(tensor)
+    if trace.intercept is not None:
+        g = moved(g, tensor._storage.device)
     if tensor._grad is None:
         tensor._grad = assign(g)
-        tensor._grad_cleared = False
-    elif this_thread.trace.grad_enabled:
+        tensor._grad._storage.roams = tensor._grad_cleared = False
+    elif trace.grad_enabled:
         tensor._grad = tensor._grad + g
     else:
         overwrite(tensor._grad, tensor._grad + g)
+
+
+def _keep_for_replays(tensor: Tensor) -> None:
+    """Replays write to one gradient, so clearing must fill that one rather than drop it."""
+    tensor._grad_lent = True
+    if tensor._grad is None and tensor._grad_cleared:
+        with uncaptured():
+            tensor._grad, tensor._grad_cleared = zeros_like(detached(tensor)), False
 
 
 def _propagate(

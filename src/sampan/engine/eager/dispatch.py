@@ -1,7 +1,11 @@
-"""What calling an operation does in dynamic mode: make a view, run it in NumPy, or record it."""
+"""What calling an operation does in dynamic mode: make a view, run it in NumPy, or record it.
+
+Every operation of every step passes through `apply`, which is why it is written out flat.
+"""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +13,10 @@ import numpy as np
 
 from sampan.engine import settings
 from sampan.engine.backends import reference
-from sampan.engine.eager.recorder import Trace, placement, this_thread
+from sampan.engine.eager.recorder import Live, Trace, placement, this_thread, user_line
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import link
-from sampan.engine.eager.tensor import Tensor, host_array, on_storage, upload
+from sampan.engine.eager.tensor import Tensor, on_storage, upload
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ir.types import BOOL_SCALAR, FLOAT_SCALAR, INT_SCALAR, TensorType
 from sampan.engine.ops.movement import read_view
@@ -20,43 +24,58 @@ from sampan.engine.ops.operation import Operation, Signature
 
 TINY = 1024  # elements; below this, NumPy finishes sooner than a plan starts
 
-_INT64_RANGE = range(-(1 << 63), 1 << 63)
+_LOWEST_INT, _HIGHEST_INT = -(1 << 63), (1 << 63) - 1
+
+_new, _weak = object.__new__, weakref.ref
 
 
 def apply(op: Operation, *operands: Any, **attrs: Any) -> Any:
     """Carry out an operation on tensors, Python numbers, bare types and Nones."""
     trace = this_thread.trace
-    types: list[TensorType | None] = []
+    if trace.intercept is not None:
+        return trace.intercept(op, operands, attrs)
+    types: list[Any] = []
     deferred = tracked = False
     for x in operands:
-        if isinstance(x, Tensor):
+        kind = type(x)
+        if kind is float:
+            types.append(FLOAT_SCALAR)
+        elif x is None or kind is TensorType:
+            types.append(x)
+        elif isinstance(x, Tensor):
             types.append(x._type)
             owner = x._storage.trace
             if owner is trace:
                 deferred = True
-            elif owner is not None:
-                owner.flush()
+            elif owner is not None and op.alias is None:
+                owner.settle()
             if not x.stop_gradient:
                 tracked = True
-        elif type(x) is float:
-            types.append(FLOAT_SCALAR)
-        elif type(x) is int and x in _INT64_RANGE:
+        elif kind is int and _LOWEST_INT <= x <= _HIGHEST_INT:
             types.append(INT_SCALAR)
-        elif x is None or type(x) is TensorType:
-            types.append(x)
-        elif type(x) is bool:
+        elif kind is bool:
             types.append(BOOL_SCALAR)
+        elif kind is Live and trace.capture is not None:
+            types.append(x.type)
         else:
-            return apply(op, *[_as_operand(op, y, operands) for y in operands], **attrs)
-    signature = op.signatures.get((*types, *attrs.items())) or op.signature(types, attrs)
+            return apply(op, *[as_operand(op, y, operands) for y in operands], **attrs)
+    key = (*types, *attrs.items()) if attrs else tuple(types)
+    signature = op.signatures.get(key) or op.signature(types, attrs)
 
-    results = None if op.alias is None else _view_of(operands[0], signature)
-    if results is None:
+    if op.alias is None or (results := _view_of(trace, operands[0], signature)) is None:
         mode = settings.exec_mode
-        if mode == "reference" if deferred or signature.largest > TINY else mode != "compiled":
-            results = _run_at_once(trace, signature, operands)
+        if mode == "auto":
+            # Among deferred work recording is cheaper, but for the integers that shapes are made
+            # of: reading one of those must not cut the step in two.
+            at_once = (
+                not deferred
+                and signature.largest <= TINY
+                and trace.immediate
+                and (not trace.code or signature.is_integral)
+            )
         else:
-            results = _record(trace, signature, operands)
+            at_once = mode == "reference" and trace.capture is None
+        results = (_run_at_once if at_once else _record)(trace, signature, operands)
     if tracked and trace.grad_enabled and signature.differentiable:
         link(signature, operands, results)
     return results[0] if signature.single else tuple(results)
@@ -65,16 +84,16 @@ def apply(op: Operation, *operands: Any, **attrs: Any) -> Any:
 Operation.__call__ = apply
 
 
-def _as_operand(op: Operation, x: Any, others: Sequence[Any]) -> Any:
+def as_operand(op: Operation, x: Any, others: Sequence[Any]) -> Any:
     """The rarer kinds of operand, as one of the usual kinds."""
-    if x is None or isinstance(x, Tensor | TensorType | bool):
-        return x
     if isinstance(x, np.generic):
         x = x.item()
-    if isinstance(x, bool):
+    if x is None or isinstance(x, Tensor | bool) or type(x) is TensorType:
         return x
+    if isinstance(x, Live):
+        return x if this_thread.trace.replayed else x.value
     if isinstance(x, int):
-        return int(x) if int(x) in _INT64_RANGE else float(x)
+        return int(x) if _LOWEST_INT <= x <= _HIGHEST_INT else float(x)
     if isinstance(x, float):
         return float(x)
     partner = next((y.dtype for y in others if isinstance(y, Tensor)), dtypes.float32)
@@ -87,80 +106,101 @@ def _as_operand(op: Operation, x: Any, others: Sequence[Any]) -> Any:
     raise TypeError(f"{op.name}: expected a tensor or a number, but got {type(x).__name__}")
 
 
-def _view_of(x: Any, signature: Signature) -> list[Tensor] | None:
+def _view_of(trace: Trace, x: Any, signature: Signature) -> list[Tensor] | None:
     """The result of a viewing operation on the operand's own storage, if strides can say it."""
     if not isinstance(x, Tensor):
         return None
-    view: views.View | None = signature.aliased
-    if x._view is not None:
-        view = views.restride(signature.aliased, x._view)
-    if view is None:
-        return None
     storage, type_ = x._storage, signature.results[0]
+    view = signature.aliased if x._view is None else views.restride(signature.aliased, x._view)
+    if view is None:
+        if storage.trace is not None and storage.trace is not trace:
+            storage.trace.settle()
+        return None
     whole = type_.shape == storage.type.shape and views.is_row_major(view.shape, view.strides)
     result = on_storage(storage, type_, None if whole and not view.offset else view)
     base = x if x._view is None and x._base is None else x._base
-    if base is not None and this_thread.trace.grad_enabled:
+    if base is not None and trace.grad_enabled:
         result._base, result._base_version = base, storage.version
     return [result]
 
 
-def _run_at_once(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
-    arguments = [host_array(x) if isinstance(x, Tensor) else x for x in operands]
-    results = []
-    arrays = trace.quiet.run(reference.operation_evaluator(signature), arguments)
-    for array, type_ in zip(arrays, signature.results, strict=False):
-        storage = Storage(type_)
-        storage.array = array
-        results.append(on_storage(storage, type_))
-    return results
-
-
-def _check_now(trace: Trace, signature: Signature, operands: Sequence[Any]) -> None:
-    """Look for bad indices at the call, if they have been computed."""
-    read = signature.checked_operands
-    if all(operands[i]._storage.trace is None for i in read):
-        arguments = [host_array(x) if i in read else x for i, x in enumerate(operands)]
-        trace.quiet.run(reference.check_evaluator(signature), arguments)
-
-
-def value_of(trace: Trace, x: Tensor) -> int:
-    """The number that a trace has for a tensor's value."""
+def _array_of(x: Tensor) -> Any:
     storage = x._storage
-    ref = storage.ref if storage.trace is trace else trace.read(storage)
-    if x._view is None:
-        return ref
-    start, region = placement(x._view, storage.type.shape)
-    signature = read_view.signature(
-        (storage.type, None if start is None else INT_SCALAR), {"region": region}
+    if storage.trace is not None:
+        storage.trace.settle()
+    if x._view is not None:
+        return storage.host_view(x._view)
+    return storage.host() if storage.array is None else storage.array
+
+
+def _run_at_once(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
+    evaluate = signature.memo.get("evaluate") or reference.operation_evaluator(signature)
+    arrays = trace.quiet.run(
+        evaluate, [_array_of(x) if isinstance(x, Tensor) else x for x in operands]
     )
+    if signature.single:
+        type_ = signature.results[0]
+        return [on_storage(Storage(type_, None, -1, arrays[0]), type_)]
+    pairs = zip(signature.results, arrays, strict=True)
+    return [on_storage(Storage(type_, None, -1, array), type_) for type_, array in pairs]
+
+
+def _is_at_hand(storage: Storage) -> bool:
+    buffer = storage.buffer
+    written = None if buffer is None else buffer.written
+    return storage.trace is None and (written is None or storage.array is not None)
+
+
+def _prepare_for_failure(trace: Trace, signature: Signature, operands: Sequence[Any]) -> None:
+    """Look for bad indices now if they are on the host; else the plan will, and must say where."""
+    read = signature.checked_operands
+    at_hand = trace.capture is None and all([_is_at_hand(operands[i]._storage) for i in read])
+    if at_hand and signature.checks is not None:
+        arguments = [_array_of(x) if i in read else x for i, x in enumerate(operands)]
+        trace.quiet.run(reference.check_evaluator(signature), arguments)
+    if not at_hand or signature.calls_host:
+        trace.waits = True
+        trace.lines[len(trace.code)] = trace.line or user_line()
+
+
+def _read_view(trace: Trace, x: Tensor, ref: int) -> int:
+    """The number of a view's value, given that of its storage."""
+    assert x._view is not None
+    whole = x._storage.type
+    start, region = placement(x._view, whole.shape)
+    key = (whole, None if start is None else INT_SCALAR, ("region", region))
+    signature = read_view.signatures.get(key) or read_view.signature(key[:2], {"region": region})
     if start is not None:
         trace.scalars.append(start)
-    return trace.append(signature, (ref, -1))
+    trace.code.append((signature, ref, -1))
+    trace.values += 1
+    return trace.values - 1
 
 
 def _record(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
-    if signature.checks is not None:
-        _check_now(trace, signature, operands)
-    results = []
     with trace.lock:
-        refs, numbers = [], []
+        entry: list[Any] = [signature]
         for x in operands:
             if isinstance(x, Tensor):
-                refs.append(value_of(trace, x))
+                storage = x._storage
+                ref = storage.ref if storage.trace is trace else trace.read(storage)
+                entry.append(ref if x._view is None else _read_view(trace, x, ref))
             else:
-                refs.append(-1)
-                if x is not None and type(x) is not TensorType:
-                    numbers.append(x)
-        trace.scalars += numbers
+                entry.append(-1)
         if signature.can_fail:
-            trace.note_line()
-        ref = trace.append(signature, refs)
+            _prepare_for_failure(trace, signature, operands)
+        for position in signature.numbers:
+            trace.scalars.append(operands[position])
+        trace.code.append(tuple(entry))
+        ref, pending, results = trace.values, trace.pending, []
         for type_ in signature.results:
-            storage = Storage(type_)
-            trace.promise(storage, ref)
-            results.append(on_storage(storage, type_))
+            tensor = _new(Tensor)
+            tensor._storage = storage = Storage(type_, trace, ref)
+            tensor._type, tensor._view, tensor.stop_gradient = type_, None, True
+            pending.append(_weak(storage))
+            results.append(tensor)
             ref += 1
-    if len(trace.code) > trace.limit:
+        trace.values = ref
+    if ref > trace.limit:
         trace.flush()
     return results

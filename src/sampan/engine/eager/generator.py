@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
+from typing import Any
+
+from sampan.engine.eager.recorder import live
+from sampan.engine.ir.types import INT_SCALAR
 
 _MASK = (1 << 64) - 1
 
@@ -21,8 +25,12 @@ class Generator:
         self._lock = threading.Lock()
         self.state = (int.from_bytes(os.urandom(7)) if seed is None else seed, 0)
 
-    def next_key(self) -> int:
-        """The `key` operand for one random operation."""
+    def next_key(self) -> Any:
+        """The `key` operand for one random operation; each replay of it draws another."""
+        return live(INT_SCALAR, self.draw)
+
+    def draw(self) -> int:
+        """The next key."""
         with self._lock:
             seed, count = self.state
             self.state = seed, count + 1

@@ -5,34 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from sampan.engine import settings
-from sampan.engine.eager.recorder import forget_reads, placement, settle, this_thread
+from sampan.engine.eager.ordering import maker_of, note_access, unchecked
+from sampan.engine.eager.recorder import Trace, forget_reads, placement, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode, base_of
-from sampan.engine.eager.tensor import Tensor, detached, host_array, on_storage
+from sampan.engine.eager.tensor import Tensor, detached, on_storage
 from sampan.engine.ir.views import Order, dense_strides, may_overlap_itself, order_of
 from sampan.engine.ops.elementwise import assign, cast
-from sampan.engine.ops.movement import arrange, write_view
+from sampan.engine.ops.movement import arrange, transfer, write_back, write_view
+from sampan.engine.runtime.devices import Device
 
 
-def _move(storage: Storage, result: Tensor) -> None:
+def _move(trace: Trace, storage: Storage, source: Storage) -> None:
     """Give a storage the value of a fresh result of its own type, which is then spent."""
-    source, trace = result._storage, this_thread.trace
-    if storage.trace is not trace:
-        settle(storage)
-    if storage.exported:
-        np.copyto(storage.host(), host_array(result))
-        return
+    if storage.trace is not trace and storage.trace is not None:
+        storage.trace.settle()
+    if source.trace is not trace and source.trace is not None:
+        source.trace.settle()
     with trace.lock:
-        if source.trace is trace:
-            trace.overwrite(storage, source.ref)
+        if source.trace is trace or trace.capture is not None:
+            trace.overwrite(storage, source.ref if source.trace is trace else trace.read(source))
             source.trace = None
         else:
-            source.host()  # raises if the value could not be computed
+            if source.buffer is None:
+                source.host()  # raises if the value could not be computed
             storage.hold(source.buffer, source.array, source.order)
             forget_reads(storage)
+    if storage.exported:
+        trace.waits = True
+        trace.flush()
 
 
 def overwrite(target: Tensor, result: Tensor) -> None:
@@ -40,14 +42,35 @@ def overwrite(target: Tensor, result: Tensor) -> None:
 
     `result` has the target's type, comes straight from an operation and is not used afterwards.
     """
-    storage = target._storage
+    storage, trace = target._storage, this_thread.trace
+    if trace.intercept is not None:
+        if trace.builder is not None:
+            trace.builder(write_back, (target, result), {})
+            return
+        result = _delivered(trace, target, result)
     if target._view is not None or result._view is not None or result._storage is storage:
-        with GradMode(False):
+        with GradMode(False), unchecked():
             whole = on_storage(storage, storage.type)
             result = assign(result) if target._view is None else _written(whole, target, result)
-    _move(storage, result)
+    _move(trace, storage, result._storage)
     storage.version += 1
-    storage.writer = target.name
+    storage.writer = target._name or target.name
+
+
+def _delivered(trace: Trace, target: Tensor, result: Tensor) -> Tensor:
+    """`result` on the target's device, with the write shown to the race checker."""
+    device = target._storage.device
+    with GradMode(False):
+        result = moved(result, device)
+    name = maker_of(trace)
+    note_access(trace, trace.stream_of(device), target, True, name)
+    return result
+
+
+def moved(x: Tensor, device: Device) -> Tensor:
+    """`x` if it is on a device, or else a copy there."""
+    source = x._storage.device
+    return x if source is device else transfer(x, source=source, target=device)
 
 
 def _written(whole: Tensor, target: Tensor, value: Tensor) -> Tensor:
@@ -117,10 +140,12 @@ def rebind(target: Tensor, source: Tensor) -> None:
 def prefer_layout(weight: Tensor, order: Order) -> None:
     """Keep a parameter's memory in the order in which its operation reads it fastest."""
     storage, shape = weight._storage, weight._type.shape
-    if storage.arranged == (order, storage.order) or not weight.persistable:
+    trace = this_thread.trace
+    if storage.arranged == (order, storage.order) or not weight.persistable or trace.replayed:
         return
     wanted = order_of(shape, dense_strides(shape, order))
     storage.arranged = order, wanted
     movable = weight._view is None and not storage.exported and settings.exec_mode != "reference"
     if movable and (storage.trace is not None or storage.order != wanted):
-        _move(storage, arrange(detached(weight), order=order))
+        with unchecked():
+            _move(trace, storage, arrange(detached(weight), order=order)._storage)

@@ -4,25 +4,62 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import math
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sampan.engine import settings
 from sampan.engine.eager.storage import Storage
 from sampan.engine.ir.graph import Region
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ir.views import View, stays_in_axes
-from sampan.engine.ops.operation import Signature
+from sampan.engine.ops.operation import Operation
+from sampan.engine.runtime import timeline
 from sampan.engine.runtime.buffers import Buffer
+from sampan.engine.runtime.devices import ACCELERATORS, CPU, Device
+from sampan.engine.runtime.streams import Stream, default_stream
+
+if TYPE_CHECKING:
+    from sampan.engine.eager.capture import Capture
 
 MAX_OPERATIONS = 1 << 13
 MAX_UPLOADED_BYTES = 64 << 20  # data that may be alive only because unflushed work reads it
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+Interceptor = Callable[[Operation, tuple[Any, ...], dict[str, Any]], Any]
+
+captures: list[Capture] = []  # that are open, on any thread
+
+
+class Live:
+    """A number that is asked for anew each time that the work which uses it is replayed."""
+
+    def __init__(self, type_: TensorType, source: Callable[[], float]) -> None:
+        self.type = type_
+        self.source = source
+        self.value: float = 0
+
+    def refresh(self) -> None:
+        """Take the next value."""
+        self.value = self.source()
+
+
+def user_line() -> str:
+    """The innermost "file:line" outside Sampan."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__") == "contextlib"
+    ):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 class Trace:
@@ -34,62 +71,74 @@ class Trace:
         # NumPy runs in here, where overflow and 0 / 0 are as silent as in generated code.
         self.quiet = contextvars.Context()
         self.quiet.run(np.seterr, all="ignore")
+        self.stream = default_stream(CPU)  # that the list is for
+        self.streams: dict[Device, Stream] = {}  # that this thread has chosen
+        self.capture = next((capture for capture in captures if capture.all_threads), None)
+        self.builder: Interceptor | None = None  # takes all operations, in static mode
+        self.line = ""  # stands for the user's, while a program that was built there runs
+        self.unchecked = False  # the race checker is not to see this work
         self.clear()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Work out, after a change of mode, how operations are to be dispatched."""
+        self.intercept = self.builder
+        if self.builder is None and (ACCELERATORS or settings.check_races or timeline.active):
+            self.intercept = _placed
+        self.immediate = self.stream.inline and self.capture is None and not settings.check_races
+        self.replayed = self.builder is not None or self.capture is not None
 
     def clear(self) -> None:
         """Start an empty list."""
         self.code: list[tuple[Any, ...]] = []
         self.values = 0
-        self.scalars: list[float] = []
+        self.scalars: list[Any] = []
         self.buffers: list[Buffer] = []
         self.inputs: dict[Storage, tuple[int, int]] = {}  # its value number and its buffer's
         self.pending: list[weakref.ref[Storage]] = []
         self.overwritten: list[tuple[int, weakref.ref[Storage], int]] = []  # when, what, from
-        self.lines: dict[int, str] = {}  # where the user asked for an operation that may fail
+        self.lines: dict[int, str] = {}  # where the user asked for some of the operations
+        self.waits = False  # the work may fail or uses exported memory, so it is not deferred
         self.uploaded = 0
         self.limit = MAX_OPERATIONS
 
     def read(self, storage: Storage) -> int:
-        """The number of a storage's current value."""
-        if storage.trace is self:
-            return storage.ref
-        known = self.inputs.get(storage)
-        if known is None:
-            buffer = storage.memory()
-            known = self.inputs[storage] = self.values, len(self.buffers)
-            self.buffers.append(buffer)
-            self.code.append((None, storage.type, storage.order))
-            self.values += 1
-            if storage.exported:
-                self.limit = 0
-        return known[0]
-
-    def append(self, signature: Signature, refs: Sequence[int]) -> int:
-        """Record an operation, and return the number of its first result."""
-        first = self.values
-        self.code.append((signature, *refs))
-        self.values += len(signature.results)
-        return first
-
-    def promise(self, storage: Storage, ref: int) -> None:
-        """Make a value of this trace the storage's next one."""
-        if storage.trace is not self:
-            storage.trace = self
-            self.pending.append(weakref.ref(storage))
-        storage.ref = ref
+        """The number of the value that a storage has in memory."""
+        inputs = self.inputs
+        if storage in inputs:
+            return inputs[storage][0]
+        ref = self.values
+        if self.capture is None:
+            self.buffers.append(storage.buffer or storage.memory())
+            inputs[storage] = ref, len(self.buffers) - 1
+        else:
+            inputs[storage] = ref, len(inputs)
+        self.code.append((None, storage.type, storage.order))
+        self.values = ref + 1
+        if storage.exported:
+            self.limit, self.waits = 0, True
+        return ref
 
     def overwrite(self, storage: Storage, ref: int) -> None:
-        """`promise`, for a storage that has a value already, to which a failure takes it back."""
-        earlier = storage.ref if storage.trace is self else -1
-        self.overwritten.append((len(self.code), weakref.ref(storage), earlier))
-        self.promise(storage, ref)
+        """Make a value the next one of a storage. A failure takes it back to the one before."""
+        held = weakref.ref(storage)
+        if storage.trace is self:
+            self.overwritten.append((len(self.code), held, storage.ref))
+        else:
+            self.overwritten.append((len(self.code), held, -1))
+            self.pending.append(held)
+            storage.trace = self
+        storage.ref = ref
 
-    def note_line(self) -> None:
-        """Remember which line of the user's asks for the next operation."""
-        frame = sys._getframe(1)
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        self.lines[len(self.code)] = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    def waiting(self) -> dict[Storage, int]:
+        """The storages that can still be reached and wait for a value of the list, with its number."""
+        return {s: s.ref for ref in self.pending if (s := ref()) is not None and s.trace is self}
+
+    def attach(self, capture: Capture | None) -> None:
+        """Hand this thread's work to a capture, or with None to its streams again."""
+        with self.lock:
+            self.capture = capture
+            self.refresh()
 
     def note_upload(self, nbytes: int) -> None:
         """Count data that came from the host."""
@@ -98,15 +147,44 @@ class Trace:
         self.uploaded += nbytes
 
     def flush(self) -> None:
-        """Run all that was recorded, for the results that can still be reached."""
+        """Launch all that was recorded, for the results that can still be reached."""
+        if self.capture is None:
+            self.cut()
+
+    def cut(self) -> None:
+        """End the list: launch it, or hand it to the capture."""
         with self.lock:
             if self.code:
-                _submit()(self)
+                _submit()(self) if self.capture is None else self.capture.take(self)
             self.uploaded = 0
+
+    settle = cut
+
+    def switch(self, stream: Stream) -> None:
+        """Record for another stream from now on. Nothing fuses across the change."""
+        if stream is not self.stream:
+            self.cut()
+            self.stream = stream
+            self.immediate = stream.inline and self.capture is None and not settings.check_races
+
+    def stream_of(self, device: Device) -> Stream:
+        """This thread's current stream on a device."""
+        return self.streams.get(device) or default_stream(device)
+
+
+def _placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+    return _placing()(op, operands, attrs)
 
 
 @functools.cache
-def _submit() -> Any:
+def _placing() -> Interceptor:
+    from sampan.engine.eager.placing import apply_placed
+
+    return apply_placed
+
+
+@functools.cache
+def _submit() -> Callable[[Trace], None]:
     # The compiler loads with the first flush, not with the package.
     from sampan.engine.eager.submit import submit
 
@@ -143,34 +221,39 @@ def _guard_forks() -> None:
         while held:
             held.pop().lock.release()
 
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
 
 
 this_thread = _PerThread()
 
 
 def flush() -> None:
-    """Run this thread's deferred work."""
+    """Launch this thread's deferred work."""
     this_thread.trace.flush()
 
 
 def settle(storage: Storage) -> None:
-    """Make sure that the storage holds its newest value."""
-    trace = storage.trace
-    if trace is not None:
-        trace.flush()
+    """Make sure that the storage's newest value has been launched."""
+    owner = storage.trace
+    if owner is not None:
+        owner.settle()
 
 
 def forget_reads(storage: Storage) -> None:
     """After a storage has moved: recorded work keeps the old buffer, later work reads the new."""
     for trace in all_traces():
-        trace.inputs.pop(storage, None)
+        if trace.capture is None:
+            trace.inputs.pop(storage, None)
+
+
+def live(type_: TensorType, source: Callable[[], float]) -> float | Live:
+    """An operand from `source`: now, or each time that the work is replayed if it will be."""
+    return Live(type_, source) if this_thread.trace.replayed else source()
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def placement(view: View, base: tuple[int, ...]) -> tuple[int | None, Region]:
     """The `start` and `region` with which read_view and write_view reach a view of a storage."""
-    if view.offset == 0 and np.prod(view.shape) in (0, np.prod(base)):
+    if view.offset == 0 and math.prod(view.shape) in (0, math.prod(base)):
         return None, Region(view)
     return view.offset, Region(View(view.shape, view.strides), stays_in_axes(view, base))

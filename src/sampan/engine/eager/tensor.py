@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.engine.eager.recorder import forget_reads, settle, this_thread
+from sampan.engine import settings
+from sampan.engine.eager.ordering import before_host_read
+from sampan.engine.eager.recorder import captures, forget_reads, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ir.views import View
 from sampan.engine.ops import elementwise
+from sampan.engine.runtime import devices
 from sampan.engine.runtime.buffers import Array, allocate, size_class
+from sampan.engine.runtime.devices import Device
 
 if TYPE_CHECKING:
     from sampan.engine.eager.tape import GradNode
@@ -59,6 +63,7 @@ class Tensor:
     _index = 0
     _grad: Tensor | None = None
     _grad_cleared = False  # the gradient is all zeros, which are made only if someone looks
+    _grad_lent = False  # someone else may hold the gradient's memory
     _hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None  # of a leaf
     _name: str | None = None
 
@@ -166,9 +171,7 @@ def on_storage(storage: Storage, type_: TensorType, view: View | None = None) ->
     """A new leaf that shows a storage, or a view of it."""
     tensor = object.__new__(Tensor)
     tensor._storage = storage
-    tensor._type = type_
-    if view is not None:
-        tensor._view = view
+    tensor._type, tensor._view, tensor.stop_gradient = type_, view, True
     return tensor
 
 
@@ -177,35 +180,45 @@ def detached(tensor: Tensor) -> Tensor:
     return on_storage(tensor._storage, tensor._type, tensor._view)
 
 
-def upload(array: Array, dtype: DType | None = None) -> Tensor:
-    """A tensor with a copy of an array's values, converted to `dtype` if one is given."""
+def upload(array: Array, dtype: DType | None = None, device: Device | None = None) -> Tensor:
+    """A tensor with a copy of an array's values, converted to `dtype` if one is given.
+
+    Without a device it is on the current one, but may join the work of any.
+    """
     if dtype is None:
         dtype = dtypes.BY_NUMPY.get(array.dtype) or dtypes.as_dtype(array.dtype)
-    storage = Storage(tensor_type(array.shape, dtype))
+    storage, trace = Storage(tensor_type(array.shape, dtype)), this_thread.trace
     if storage.type.nbytes < _POOLED_BYTES:
         storage.array = np.array(array, dtype.numpy, order="C")
     else:
-        this_thread.trace.note_upload(storage.type.nbytes)
-        storage.buffer = allocate(size_class(storage.type.nbytes))
+        trace.note_upload(storage.type.nbytes)
+        storage.buffer = allocate(size_class(storage.type.nbytes), device or devices.current)
         np.copyto(storage.host(), array, casting="unsafe")
-    return on_storage(storage, storage.type)
+    if devices.ACCELERATORS:
+        storage.place(device or devices.current, roams=device is None)
+    tensor = on_storage(storage, storage.type)
+    # Work that is replayed starts from these values each time, whatever it then writes.
+    return elementwise.assign(tensor) if trace.replayed else tensor
 
 
 def host_array(tensor: Tensor) -> Array:
     """A tensor's values, computed now. The array is borrowed: copy it to keep or to change it."""
+    if captures or settings.check_races:
+        before_host_read(tensor)
     storage = tensor._storage
     if storage.trace is not None:
-        settle(storage)
+        storage.trace.settle()
     return storage.host() if tensor._view is None else storage.host_view(tensor._view)
 
 
 def export(tensor: Tensor) -> Array:
     """A writable array on a tensor's memory, which from now on stays where and as it is."""
     storage = tensor._storage
-    settle(storage)
+    host_array(tensor)
     if not storage.exported:
         # Memory of its own: the pool must not reuse it, nor deferred work read it later.
         storage.hold(None, np.array(storage.host(), order="C"), None)
+        storage.place(storage.device)
         storage.exported = True
         forget_reads(storage)
     return host_array(tensor)

@@ -23,7 +23,13 @@ def relu(x: Node) -> Node:
     return build.select(x < 0, 0, x)  # passes NaN through
 
 
-relu.derive(x=lambda g, out: where(out > 0, g, 0))
+@operation(rules.same_type)
+def relu_grad(x: Node, y: Node) -> Node:
+    return build.select(y > 0, x, 0)
+
+
+relu.derive(x=lambda g, out: relu_grad(g, out))
+relu_grad.derive(x=lambda g, y: relu_grad(g, y))
 
 
 @operation(rules.floating)

@@ -9,11 +9,11 @@ from sampan.engine.ir.graph import Node, elementwise
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops import rules
 from sampan.engine.ops.activation import sigmoid, softplus, softplus_excess
-from sampan.engine.ops.creation import coordinates
 from sampan.engine.ops.elementwise import cast, clip, equal, log, log1p, where, widen
 from sampan.engine.ops.movement import expand_like
 from sampan.engine.ops.normalization import shifted, softmax
 from sampan.engine.ops.operation import Value, operation
+from sampan.engine.ops.reduction import sum_
 
 _IGNORED_TARGET = -100  # Paddle skips this label in the binary loss on logits too
 _LOWEST_LOG = -100.0  # a certain but wrong probability costs this much, not infinity
@@ -38,29 +38,55 @@ def _infer_cross_entropy(
     return logits.with_shape(shape)
 
 
-@operation(_infer_cross_entropy, name="cross_entropy")
-def softmax_cross_entropy(logits: Node, label: Node, *, axis: int, ignore_index: int) -> Node:
-    """The loss for each hard label, or 0 for an ignored one. Labels have one element on `axis`."""
-    axis = rules.axis_index(axis, logits.ndim)
+def _hits(logits: Node, label: Node, axis: int, ignore_index: int) -> tuple[Node, Node]:
+    """Which class each label names, and which labels are ignored; others are an error."""
     classes, label = logits.shape[axis], label.cast(dtypes.int64)
     ignored = label.eq(ignore_index)
     bad = ((label < 0) | (label >= build.count([classes], dtypes.int64))) & ~ignored
     message = f"cross_entropy: label {{}} is outside the range [0, {classes})"
     label = build.checked(label, bad, IndexError, message)
+    return build.coordinate(logits.shape, axis).eq(label), ignored
+
+
+@operation(_infer_cross_entropy, name="cross_entropy")
+def softmax_cross_entropy(logits: Node, label: Node, *, axis: int, ignore_index: int) -> Node:
+    """The loss for each hard label, or 0 for an ignored one. Labels have one element on `axis`."""
+    axis = rules.axis_index(axis, logits.ndim)
+    hits, ignored = _hits(logits, label, axis, ignore_index)
     scores = shifted(logits, (axis,))
-    chosen = build.select(build.coordinate(logits.shape, axis).eq(label), scores, 0)
+    chosen = build.reduce("add", build.select(hits, scores, 0), (axis,))
     total = build.reduce("add", build.exp(scores), (axis,))
-    return build.select(ignored, 0, build.log(total) - build.reduce("add", chosen, (axis,)))
+    return build.select(ignored, 0, build.log(total) - chosen)
 
 
-def _by_logits(g: Value, logits: Value, label: Value, axis: int, ignore_index: int) -> Value:
+@operation(lambda y, logits, label, **_: rules.same_type(logits))
+def cross_entropy_grad(y: Node, logits: Node, label: Node, *, axis: int, ignore_index: int) -> Node:
+    """The gradient for the logits, given `y` for the loss."""
+    axis = rules.axis_index(axis, logits.ndim)
+    hits, ignored = _hits(logits, label, axis, ignore_index)
+    chances = softmax.lower(logits, axis=axis)
+    return build.select(ignored, 0, build.select(hits, chances - 1, chances) * y.cast(logits.dtype))
+
+
+def _slope_by_logits(
+    g: Value, y: Value, logits: Value, label: Value, axis: int, ignore_index: int
+) -> Value:
     chances = softmax(widen(logits), axis=axis)
-    label = cast(label, dtype=dtypes.int64) if label.dtype is not dtypes.int64 else label
-    errors = where(equal(coordinates(logits, axis=axis), label), chances - 1, chances)
-    return where(equal(label, ignore_index), 0, errors * g)
+    slope = chances * (g - sum_(g * chances, axes=(axis,), keepdim=True))
+    return where(equal(label, ignore_index), 0, slope * y)
 
 
-softmax_cross_entropy.derive(logits=_by_logits)
+softmax_cross_entropy.derive(
+    logits=lambda g, logits, label, axis, ignore_index: cross_entropy_grad(
+        g, logits, label, axis=axis, ignore_index=ignore_index
+    )
+)
+cross_entropy_grad.derive(
+    y=lambda g, logits, label, axis, ignore_index: (
+        g * cross_entropy_grad(1.0, logits, label, axis=axis, ignore_index=ignore_index)
+    ),
+    logits=_slope_by_logits,
+)
 
 
 def _total(x: Node) -> Node:

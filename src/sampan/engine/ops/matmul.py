@@ -74,3 +74,23 @@ matmul_like.derive(
         matmul(g, x, tx=True, ty=tx) if ty else matmul(x, g, tx=not tx, ty=False)
     ),
 )
+
+
+def _infer_linear(x: TensorType, w: TensorType, bias: TensorType) -> TensorType:
+    product = _infer_matmul(x, w, tx=False, ty=False)
+    rules.require_broadcast(bias.shape, product.shape, "a bias")
+    return product.with_dtype(rules.promoted(product, bias))
+
+
+@operation(_infer_linear)
+def linear(x: Node, w: Node, bias: Node) -> Node:
+    product = _product(x, w, False, False)
+    dtype = dtypes.common_dtype(product.dtype, bias.dtype)
+    return product.cast(dtype) + bias.cast(dtype)
+
+
+linear.derive(
+    x=lambda g, w, x_like: _by_left(g, w, x_like, False, False),
+    w=lambda g, x, w_like: _by_right(g, x, w_like, False, False),
+    bias=lambda g: g,
+)

@@ -285,3 +285,18 @@ write_view.derive(
 def arrange(x: Node, *, order: Order) -> Node:
     """The same values, stored with their axes in another order."""
     return build.arranged(x, order)
+
+
+@operation(rules.same_type, name="memcpy", widens=False)
+def transfer(x: Node, *, source: Any, target: Any) -> Node:
+    """The same values on another device."""
+    return x
+
+
+transfer.derive(x=lambda g, source, target: transfer(g, source=target, target=source))
+
+
+@operation(rules.same_type, widens=False)
+def write_back(target: Node, x: Node) -> Node:
+    """How an in-place write reaches the builder of a static program."""
+    return x

@@ -83,6 +83,10 @@ class Operation:
             wants = code.co_varnames[1 : code.co_argcount]
             self.derivatives[self.operand_names.index(name)] = Derivative(rule, wants)
 
+    def read_operands(self, count: int) -> list[int]:
+        """The positions of the operands whose values matter: all but one called `like`."""
+        return [i for i in range(count) if self.variadic or self.operand_names[i] != "like"]
+
     def signature(self, types: Sequence[TensorType | None], attrs: Attrs) -> Signature:
         """This operation on operands of these types; raises if they do not fit it."""
         key = (*types, *attrs.items())
@@ -132,6 +136,8 @@ class Signature:
         self.differentiable = bool(op.derivatives) and any(
             t.dtype.kind in "fc" for t in self.results
         )
+        self.is_integral = all(t.dtype.kind in "bui" for t in self.results)
+        self.numbers = [position for position, t in enumerate(types) if t is not None and t.weak]
         self.memo: dict[Any, Any] = {}  # what the layers above derive from this signature
 
     def __repr__(self) -> str:
@@ -164,12 +170,19 @@ class Signature:
     @functools.cached_property
     def checked_operands(self) -> list[int]:
         """The positions of the tensors that `checks` reads."""
-        return [node.attr for node in self.checks.nodes if node.op == "input"] if self.checks else []
+        return (
+            [node.attr for node in self.checks.nodes if node.op == "input"] if self.checks else []
+        )
+
+    @functools.cached_property
+    def calls_host(self) -> bool:
+        """Whether any of the work is Python's."""
+        return any(node.op == "host" for node in self.graph.nodes)
 
     @functools.cached_property
     def can_fail(self) -> bool:
         """Whether the values of the operands may make the operation raise."""
-        return any(node.op in ("check", "host") for node in self.graph.nodes)
+        return self.checks is not None or self.calls_host
 
     @functools.cached_property
     def aliased(self) -> views.View:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sampan.engine.ir.views import View
+from sampan.engine.runtime.devices import CPU, Device
+
+if TYPE_CHECKING:
+    from sampan.engine.runtime.streams import Stream, Ticket
 
 ALIGNMENT = 64
 POOL_LIMIT = 256 << 20  # bytes of freed memory kept for reuse
@@ -27,16 +31,50 @@ def strided(memory: Array, dtype: np.dtype[Any], view: View) -> Array:
 class Buffer:
     """Memory at a fixed address. Arrays made from it keep `memory` alive, but not the buffer."""
 
-    __slots__ = ("address", "memory")
+    written: Ticket | None = None  # stamps, if a stream has used it behind the host
+    reads: dict[Stream, Ticket] | None = None
 
-    def __init__(self, memory: Array, address: int) -> None:
+    def __init__(self, memory: Array, address: int, device: Device = CPU) -> None:
         self.memory = memory
         self.address = address
+        self.device = device  # whose count of memory it is in
+        device.charge(memory.nbytes)
+
+    def __del__(self) -> None:
+        self.device.used -= self.memory.nbytes
+
+    def move_to(self, device: Device) -> None:
+        """Count the memory as another device's."""
+        self.device.used -= self.memory.nbytes
+        self.device = device
+        device.charge(self.memory.nbytes)
 
     @staticmethod
     def wrapping(array: Array) -> Buffer:
         """The memory of a dense array."""
         return Buffer(array, array.ctypes.data)
+
+
+class Arena:
+    """The temporaries of whichever plan a thread or a stream is running."""
+
+    memory: _Temporaries | None = None
+
+    def reserve(self, nbytes: int) -> _Temporaries:
+        """At least so much memory; hold it while it is in use."""
+        if self.memory is None or len(self.memory.bytes) < nbytes:
+            self.release()
+            self.memory = _Temporaries(*aligned_memory(size_class(nbytes)))
+        return self.memory
+
+    def release(self) -> None:
+        """Give the memory back, once no plan uses it."""
+        self.memory = None
+
+
+class _Temporaries(NamedTuple):
+    bytes: Array
+    address: int
 
 
 class _Pool:
@@ -52,12 +90,11 @@ class _Pool:
 class PooledBuffer(Buffer):
     """A buffer whose memory serves the next one of its size; hold it while its memory is in use."""
 
-    __slots__ = ()
-
     pool = _Pool()
 
     def __del__(self) -> None:
         pool, size = self.pool, len(self.memory)
+        self.device.used -= size
         if pool.held + size > POOL_LIMIT:
             pool.release()  # sizes that are no longer asked for would otherwise stay for good
             if size > POOL_LIMIT:
@@ -72,7 +109,7 @@ def size_class(nbytes: int) -> int:
     return max(-(-nbytes // step), 1) * step
 
 
-def allocate(size: int) -> Buffer:
+def allocate(size: int, device: Device = CPU) -> Buffer:
     """An uninitialised, aligned buffer of a size that `size_class` gave."""
     pool = PooledBuffer.pool
     try:
@@ -80,7 +117,7 @@ def allocate(size: int) -> Buffer:
         pool.held -= size
     except (KeyError, IndexError):
         memory, address = aligned_memory(size)
-    return PooledBuffer(memory, address)
+    return PooledBuffer(memory, address, device)
 
 
 def aligned_memory(size: int) -> tuple[Array, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
 
@@ -25,17 +26,20 @@ def kernel_name(kernel: Kernel) -> str:
     return f"{' '.join(dict.fromkeys(op for op in ops if op not in _QUIET)) or 'copy'} ({traffic})"
 
 
+def step_name(step: Launch | HostStep) -> str:
+    """What a step does, and at what size."""
+    if isinstance(step, HostStep):
+        return f"{step.call.name} (host)"
+    name = f"{kernel_name(step.kernel)} [{'x'.join(map(str, step.sizes))}]"
+    return name if step.epilogue is None else f"{name}, then {kernel_name(step.epilogue)}"
+
+
 def report_times(steps: Sequence[Launch | HostStep], seconds: Sequence[float]) -> None:
     """List a plan's steps with their times."""
     lines = [f"ran {len(steps)} steps in {sum(seconds) * 1e3:.3f} ms"]
-    for step, time in zip(steps, seconds, strict=False):
-        if isinstance(step, HostStep):
-            what = f"host {step.call.name}"
-        else:
-            what = f"{'x'.join(map(str, step.sizes)):24} {kernel_name(step.kernel)}"
-            if isinstance(step.kernel, ProductKernel):
-                m, n, k, batches = *step.sizes[1:], step.sizes[0]
-                what += f", {2e-9 * batches * m * n * k / time:.0f} GFLOP/s"
-            what += f", then {kernel_name(step.epilogue)}" if step.epilogue else ""
-        lines.append(f"{time * 1e6:12.1f} us  {what}")
+    for step, time in zip(steps, seconds, strict=True):
+        rate = ""
+        if isinstance(step, Launch) and isinstance(step.kernel, ProductKernel) and time:
+            rate = f"{2e-9 * math.prod(step.sizes) / time:.0f} GFLOP/s"
+        lines.append(f"{time * 1e6:10.1f} us {rate:>12}  {step_name(step)}")
     say("\n".join(lines))

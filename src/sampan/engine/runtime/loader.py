@@ -79,7 +79,7 @@ def library(kernel: Kernel | None, target: Target) -> Library:
             text = assemble.optimised(assemble.source(kernel, target), target)
             debug.say(f"code of {debug.kernel_name(kernel)}:\n{text}")
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in ("run", "work") if kernel is None else ("kernel",):
+        for name in ("run", "work", "advance", "reach", "serve") if kernel is None else ("kernel",):
             builder.export_symbol(name)
         found = builder.link(_linker(), f"kernel{next(_serial)}")
     _loaded.put((kernel, target), found, len(code) + _PAGES_BYTES)

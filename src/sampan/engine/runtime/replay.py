@@ -7,27 +7,21 @@ import itertools
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from sampan.engine import settings
-from sampan.engine.codegen.kernels import PRODUCT_WORDS
+from sampan.engine.codegen.kernels import CULPRIT, FAILED, FIRST_BUFFER, PRODUCT_WORDS
 from sampan.engine.codegen.scheduler import STEP_WORDS
 from sampan.engine.codegen.target import Target
 from sampan.engine.compiler.plan import HostArray, HostStep, Plan
 from sampan.engine.ir.views import Order, View, physical_offset
-from sampan.engine.runtime import debug
-from sampan.engine.runtime.buffers import (
-    Array,
-    Buffer,
-    aligned_memory,
-    allocate,
-    size_class,
-    strided,
-)
+from sampan.engine.runtime import debug, timeline
+from sampan.engine.runtime.buffers import Arena, Array, Buffer, allocate, size_class, strided
 from sampan.engine.runtime.loader import library
+from sampan.engine.runtime.streams import Stream, Ticket
 from sampan.engine.runtime.threads import pool
 
 _EPILOGUE_WORD = 9 + PRODUCT_WORDS.index("epilogue")
@@ -36,29 +30,18 @@ _EPILOGUE_WORD = 9 + PRODUCT_WORDS.index("epilogue")
 class Stopped(Exception):
     """A plan met bad data in the operation at `position`, and has changed none of its inputs."""
 
-    def __init__(self, position: int, cause: Exception | None = None) -> None:
+    def __init__(self, position: int, error: Exception, lines: Mapping[int, str]) -> None:
+        if position in lines and len(error.args) == 1 and isinstance(error.args[0], str):
+            error.args = (f"{error.args[0]} (at {lines[position]})",)
         self.position = position
-        self.cause = cause
+        self.error = error
 
 
-class _Arena(threading.local):
-    """The temporaries of whichever plan this thread is running."""
-
-    buffer: Buffer | None = None
-
-    def reserve(self, nbytes: int) -> Buffer:
-        if self.buffer is None or len(self.buffer.memory) < nbytes:
-            self.buffer = None
-            self.buffer = Buffer(*aligned_memory(size_class(nbytes)))
-        return self.buffer
+class _ThreadArena(Arena, threading.local):
+    """For the plans that this thread runs itself."""
 
 
-_arena = _Arena()
-
-
-def release_arena() -> None:
-    """Give this thread's temporaries back to the system."""
-    _arena.buffer = None
+thread_arena = _ThreadArena()
 
 
 class Executable:
@@ -67,8 +50,9 @@ class Executable:
     def __init__(self, plan: Plan, target: Target, inputs: int, scalar_formats: str) -> None:
         self.plan = plan
         self.sizes = [size_class(nbytes) for nbytes in plan.new_buffers]
-        addresses = 2 + inputs + len(self.sizes)
-        self.table = struct.Struct(f"={addresses}q{scalar_formats}{len(plan.shifts)}q")
+        addresses = FIRST_BUFFER + inputs + len(self.sizes)
+        self.packer = struct.Struct(f"={addresses}q{scalar_formats}{len(plan.shifts)}q")
+        self.table_type = ctypes.c_int64 * (self.packer.size // 8)
         self.libraries: list[Any] = []  # which keeps them loaded
         words: list[int] = []
         steps = []
@@ -96,66 +80,107 @@ class Executable:
 
 
 class Run:
-    """One run of a plan. After an interrupt, `finish` carries on where it was."""
+    """One run of a plan, for `streams.launch`.
 
-    def __init__(self, code: Executable, inputs: list[Buffer], scalars: Sequence[float]) -> None:
-        self.code, plan = code, code.plan
-        self.buffers = buffers = inputs + [allocate(size) for size in code.sizes]
+    It is `deferred` to the stream's worker unless the caller `waits`, as it must if the run may
+    fail. After an interrupt, launching it again carries on where it was.
+    """
+
+    ticket: Ticket | None = None
+    clock: Array | None = None  # when each step began and ended, if anyone wants to know
+
+    def __init__(
+        self,
+        code: Executable,
+        inputs: list[Buffer],
+        scalars: Sequence[float],
+        stream: Stream,
+        lines: Mapping[int, str],
+        waits: bool,
+    ) -> None:
+        self.code, self.inputs, self.lines, plan = code, inputs, lines, code.plan
+        self.deferred = not (stream.inline or waits or code.has_host_steps or settings.debug)
+        self.new_buffers = [allocate(size, stream.device) for size in code.sizes]
         # A host step may run Sampan itself, so a plan that has one takes an arena of its own.
-        size = plan.arena_bytes
-        self.arena = allocate(size_class(size)) if code.has_host_steps else _arena.reserve(size)
+        arena = stream.arena if self.deferred else Arena() if code.has_host_steps else thread_arena
+        self.arena = arena.reserve(plan.arena_bytes)
+        clock = 0
+        if settings.debug or timeline.active:
+            self.clock = np.zeros((len(plan.steps), 2), np.int64)
+            clock = self.clock.ctypes.data
+            timeline.note(lambda times=self.clock: _spans(plan, times, stream, lines))  # type: ignore[misc]
         shifts = [
             physical_offset(int(scalars[scalar]), shape, strides) * itemsize
             for scalar, shape, strides, itemsize in plan.shifts
         ]
-        addresses = [buffer.address for buffer in buffers]
-        self.table = code.table.pack(0, self.arena.address, *addresses, *scalars, *shifts)
-        self.stretches = code.stretches
-        if settings.debug:
-            self.stretches = list(itertools.pairwise(range(len(plan.steps) + 1)))
-        self.outcomes: list[int] = []  # of the stretches that are done: 0, or a failed check
+        self.buffers = inputs + self.new_buffers
+        head = (0, 0, 0, clock, code.first_step, self.arena.address)
+        words = code.packer.pack(*head, *[b.address for b in self.buffers], *scalars, *shifts)
+        self.table = code.table_type.from_buffer_copy(words)
+        self._finished: list[None] = []  # an entry for each stretch of steps
 
-    def finish(self) -> list[tuple[Buffer, Order | None]]:
-        """The results, each with its layout. A superseded input's buffer may be among them."""
-        plan, outcomes, (walk, address) = self.code.plan, self.outcomes, pool()
-        clock = [time.perf_counter()]
-        for begin, end in self.stretches[len(outcomes) :]:
-            if outcomes and outcomes[-1]:
+    def has_begun(self) -> bool:
+        """Whether any of the work is done or on its way."""
+        return bool(self._finished) or self.ticket is not None
+
+    def results(self) -> list[tuple[Buffer, Order | None]]:
+        """The outputs, each with its layout. A superseded input's buffer may be among them."""
+        return [(self.buffers[number], order) for number, order in self.code.plan.outputs]
+
+    def finish(self, board: int) -> None:
+        """Do the work on this thread."""
+        plan, table, threads = self.code.plan, self.table, pool()
+        for begin, end in self.code.stretches[len(self._finished) :]:
+            if table[FAILED]:
                 break
             step = plan.steps[begin]
             if isinstance(step, HostStep):
-                outcomes.append(self._call(step))
-            else:
-                first = self.code.first_step + 8 * STEP_WORDS * begin
-                # Through `map`, so that no interrupt can come between the call and its record.
-                outcomes.extend(map(walk, (address,), (first,), (end - begin,), (self.table,)))
-            clock.append(time.perf_counter())
-        if outcomes and outcomes[-1]:
-            raise Stopped(outcomes[-1] - 1)
-        if settings.debug:
-            debug.report_times(plan.steps, [b - a for a, b in itertools.pairwise(clock)])
-        return [(self.buffers[number], order) for number, order in plan.outputs]
+                self._call(step, begin)
+                continue
+            first = self.code.first_step + 8 * STEP_WORDS * begin
+            arguments = (threads.address, first, end - begin, table, board)
+            # In one C call, so that no interrupt can come between the work and its record.
+            self._finished.extend(itertools.starmap(threads.run, (arguments,)))
+        if table[FAILED]:
+            (error, message, position), is_float = plan.checks[table[FAILED] - 1]
+            culprit = np.int64(table[CULPRIT])
+            text = message.format(f"{culprit.view('float64'):.8g}" if is_float else culprit)
+            raise Stopped(position, error(text), self.lines)
+        if settings.debug and self.clock is not None:
+            debug.report_times(plan.steps, (np.diff(self.clock).ravel() * 1e-9).tolist())
 
-    def _call(self, step: HostStep) -> int:
+    def _call(self, step: HostStep, number: int) -> None:
+        began = time.monotonic_ns()
         try:
             with np.errstate(all="ignore"):
                 results = step.call.function(*(_array(x, self.table) for x in step.inputs))
                 results = results if isinstance(results, tuple | list) else (results,)
-                for number, x in step.outputs.items():
-                    result = np.reshape(results[number], x.view.shape)
+                for position, x in step.outputs.items():
+                    result = np.reshape(results[position], x.view.shape)
                     np.copyto(_array(x, self.table), result, casting="unsafe")
         except Exception as error:
-            raise Stopped(step.call.position, error) from None
-        return 0
+            raise Stopped(step.call.position, error, self.lines) from None
+        self._finished.append(None)
+        if self.clock is not None:
+            self.clock[number] = began, time.monotonic_ns()
 
 
-def _array(x: HostArray, table: bytes) -> Array:
+def _spans(
+    plan: Plan, clock: Array, stream: Stream, lines: Mapping[int, str]
+) -> Iterator[timeline.Span]:
+    for step, position, (begin, end) in zip(
+        plan.steps, plan.positions, clock.tolist(), strict=True
+    ):
+        if end:
+            yield timeline.Span(debug.step_name(step), stream, lines.get(position, ""), begin, end)
+
+
+def _array(x: HostArray, table: Any) -> Array:
     (slot, offset, shift), (shape, strides, _), size = x.address, x.view, x.dtype.itemsize
     if 0 in shape:
         return np.empty(shape, x.dtype.numpy)
-    words = memoryview(table).cast("q")
     reaches = [(n - 1) * s for n, s in zip(shape, strides, strict=True)]
     below = -sum(reach for reach in reaches if reach < 0)
     span = ctypes.c_char * ((sum(map(abs, reaches)) + 1) * size)
-    memory = span.from_address(words[slot] + offset + words[shift] - below * size)
+    memory = span.from_address(table[slot] + offset + table[shift] - below * size)
     return strided(np.frombuffer(memory, np.uint8), x.dtype.numpy, View(shape, strides, below))

@@ -61,10 +61,13 @@ def _lasting(nbytes: int) -> int:
 
 
 class Pool(NamedTuple):
-    """`run(address, steps, count, table)` walks steps without the GIL."""
+    """The native functions of codegen's `scheduler` and `queues`, whose first argument is `address`."""
 
-    run: Callable[[int, int, int, bytes], int]
     address: int
+    run: Callable[..., None]
+    advance: Callable[..., None]
+    reach: Callable[..., int]
+    serve: Callable[..., None]
 
 
 def _start() -> Pool:
@@ -74,10 +77,12 @@ def _start() -> Pool:
     size = scheduler.WORKERS + workers * scheduler.WORKER_WORDS
     address = _lasting(8 * size)
     words = (ctypes.c_int64 * size).from_address(address)
-    # CPython's own locks and threads need no GIL, and are there on every system.
+    # CPython's own locks and threads need no GIL.
     words[scheduler.ACQUIRE] = _address(ctypes.pythonapi.PyThread_acquire_lock)
     words[scheduler.RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
-    words[scheduler.YIELD] = _address(ctypes.CDLL(None).sched_yield)
+    system = ctypes.CDLL(None)
+    system.pthread_mutex_init(_POINTER(address + 8 * scheduler.MUTEX), None)
+    system.pthread_cond_init(_POINTER(address + 8 * scheduler.CONDITION), None)
     for number in range(workers):
         at = scheduler.WORKERS + number * scheduler.WORKER_WORDS
         lock = _python("PyThread_allocate_lock", _POINTER)()
@@ -88,10 +93,15 @@ def _start() -> Pool:
         if start(code["work"], address + 8 * at) == -1:
             break  # the system has no more threads to give, so fewer do the work
         words[scheduler.WORKER_COUNT] = number + 1
-    signature = ctypes.CFUNCTYPE(
-        ctypes.c_int64, _POINTER, _POINTER, ctypes.c_int64, ctypes.c_char_p
+    word = ctypes.c_int64
+    return Pool(
+        address,
+        ctypes.CFUNCTYPE(None, _POINTER, _POINTER, word, _POINTER, word)(code["run"]),
+        # This one is brief, so it keeps the GIL rather than queue for it again.
+        ctypes.PYFUNCTYPE(None, _POINTER, _POINTER, word)(code["advance"]),
+        ctypes.CFUNCTYPE(word, _POINTER, _POINTER, word, word)(code["reach"]),
+        ctypes.CFUNCTYPE(None, _POINTER, _POINTER)(code["serve"]),
     )
-    return Pool(signature(code["run"]), address)
 
 
 _pools: list[Pool] = []  # at most one

@@ -10,6 +10,7 @@ from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import Shape
 from sampan.engine.ops import creation, elementwise, movement, reduction
+from sampan.engine.ops.matmul import linear as affine
 from sampan.engine.ops.matmul import matmul
 from sampan.nn.functional import spatial
 from sampan.nn.functional.padding import *  # noqa: F403  Paddle keeps these here
@@ -38,8 +39,9 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """x @ weight + bias, for a weight of shape [in, out]."""
-    y = matmul(x, weight, tx=False, ty=False) if x.ndim > 1 and weight.ndim > 1 else x @ weight
-    return y if bias is None else elementwise.add(y, bias)
+    if bias is not None and x._type.ndim > 1 and weight._type.ndim > 1:
+        return affine(x, weight, bias)
+    return x @ weight if bias is None else x @ weight + bias
 
 
 def bilinear(

@@ -1,0 +1,212 @@
+"""Capture: work that is recorded once, with nothing run, and then replayed without its Python.
+
+A recording is tied to storages, not to addresses. A replay reads whatever its input storages hold
+by then, in whatever layout, and gives its output storages their next values.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple, NoReturn
+
+from sampan.engine import settings
+from sampan.engine.backends import cpu
+from sampan.engine.eager import ordering, submit
+from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread
+from sampan.engine.eager.tensor import on_storage
+from sampan.engine.runtime import devices
+from sampan.engine.runtime.devices import Device
+from sampan.engine.runtime.races import Checker
+from sampan.engine.runtime.replay import Executable, Run, Stopped
+from sampan.engine.runtime.streams import Stream, Ticket
+
+_opening = threading.Lock()
+
+
+class Segment:
+    """Operations of one stream with no event among them: one plan, and one native call."""
+
+    def __init__(self, trace: Trace) -> None:
+        waiting = trace.waiting()
+        self.stream, self.code, self.lines = trace.stream, tuple(trace.code), trace.lines
+        self.inputs, self.outputs = list(trace.inputs), list(waiting)
+        self.refs = tuple(waiting.values())
+        self.replaces = tuple(trace.inputs.get(s, (-1, -1))[1] for s in waiting)
+        self.scalars, self.waits = trace.scalars, trace.waits
+        self.live = [(i, x) for i, x in enumerate(self.scalars) if isinstance(x, Live)]
+        self._plans: dict[tuple[Any, ...], Executable] = {}
+
+    def executable(self, replaces: tuple[int, ...] | None = None) -> Executable:
+        """The plan for the layouts that the inputs have now."""
+        replaces = self.replaces if replaces is None else replaces
+        key = (settings.isa, replaces, *[storage.order for storage in self.inputs])
+        found = self._plans.get(key)
+        if found is None:
+            orders = iter(key[2:])
+            code = tuple([x if x[0] else (None, x[1], next(orders)) for x in self.code])
+            request = cpu.Request(code, self.refs, replaces, settings.isa)
+            found = self._plans[key] = cpu.executable(request)
+        return found
+
+    def launch(self, stream: Stream, others: list[Trace]) -> None:
+        """Run on a stream. `others` are the traces that may still need an input as it is."""
+        inputs, outputs, replaces = self.inputs, self.outputs, self.replaces
+        exported = any([storage.exported for storage in inputs + outputs])
+        if exported or others:
+            pairs = zip(outputs, replaces, strict=True)
+            replaces = tuple([old if submit.is_spare(s, others) else -1 for s, old in pairs])
+        buffers = [storage.buffer or storage.memory() for storage in inputs]
+        scalars = self.scalars.copy()
+        for position, number in self.live:
+            scalars[position] = number.value
+        run = Run(
+            self.executable(replaces), buffers, scalars, stream, self.lines, self.waits or exported
+        )
+        try:
+            submit.carry_out(run, stream, outputs, others)
+        except Stopped as stopped:
+            raise stopped.error from None
+        for storage in outputs:
+            storage.version += 1
+
+
+class Mark(NamedTuple):
+    """An event's record."""
+
+    stream: Stream
+
+
+class Wait(NamedTuple):
+    """A stream's wait for the `Mark` at a position of the recording."""
+
+    stream: Stream
+    mark: int
+
+
+class Recording:
+    """What a capture leaves. The stream that it began on stands for the current one of a replay."""
+
+    def __init__(self, origin: Stream, items: list[Segment | Mark | Wait]) -> None:
+        self.origin, self.items = origin, items
+        self.segments = [item for item in items if isinstance(item, Segment)]
+        self.sides = list(dict.fromkeys(x.stream for x in items if x.stream is not origin))
+        self._live = list(dict.fromkeys(x for s in self.segments for _, x in s.live))
+        self._storages = list(dict.fromkeys(x for s in self.segments for x in s.inputs + s.outputs))
+
+    def compile(self) -> None:
+        """Make the plans now, so that the first replay is as quick as the rest."""
+        for segment in self.segments:
+            segment.executable()
+
+    def replay(self, joined: bool = True) -> None:
+        """Launch the work. If `joined`, other streams start after the current one, and it ends
+        after them; if not, only the data that they share orders them."""
+        trace = this_thread.trace
+        if trace.capture is not None:
+            trace.capture.refuse("replaying a graph")
+        trace.flush()
+        for storage in self._storages:
+            if storage.trace is not None:
+                storage.trace.settle()
+        home = trace.stream_of(self.origin.device)
+        if settings.check_races:
+            self._note_accesses(trace, home)
+        for number in self._live:
+            number.refresh()
+        others = [other for other in all_traces() if other.code]
+        sides = [side for side in self.sides if side is not home] if joined else []
+        if sides:
+            start = home.mark()
+            for side in sides:
+                side.wait_for([start])
+        tickets: dict[int, Ticket] = {}
+        try:
+            for position, item in enumerate(self.items):
+                stream = home if item.stream is self.origin else item.stream
+                if isinstance(item, Segment):
+                    item.launch(stream, others)
+                elif isinstance(item, Mark):
+                    tickets[position] = stream.mark()
+                else:
+                    stream.wait_for([tickets[item.mark]])
+        finally:
+            if sides:
+                home.wait_for([side.mark() for side in sides])
+
+    def _note_accesses(self, trace: Trace, stream: Stream) -> None:
+        for segment in self.segments:
+            for writes, storages in ((False, segment.inputs), (True, segment.outputs)):
+                for storage in storages:
+                    whole = on_storage(storage, storage.type)
+                    ordering.note_access(trace, stream, whole, writes, "a replay")
+
+
+class Capture:
+    """An open capture: of this thread's work, or of every thread's."""
+
+    def __init__(self, device: Device | None = None, all_threads: bool = False) -> None:
+        self.device, self.all_threads = device or devices.current, all_threads
+        self.origin = ordering.current_stream(self.device)
+        self.checker = Checker()  # for races inside the graph
+        self.refusal: str | None = None
+        self._items: list[Segment | Mark | Wait] = []
+        with _opening:
+            traces = all_traces() if all_threads else [this_thread.trace]
+            if any(trace.capture is not None for trace in traces):
+                raise RuntimeError("a capture is under way already")
+            for trace in traces:
+                trace.flush()
+            captures.append(self)
+            for trace in traces:
+                trace.attach(self)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether work is still being captured."""
+        return self in captures
+
+    def involves(self, stream: Stream | None) -> bool:
+        """Whether a stream, or with None any, has captured work."""
+        recording = [trace.stream for trace in self._traces() if trace.code]
+        return stream in (None, self.origin, *recording, *(item.stream for item in self._items))
+
+    def take(self, trace: Trace) -> None:
+        """Keep a trace's list for replay."""
+        self._items.append(segment := Segment(trace))
+        error = RuntimeError("this tensor was made during a capture, and no replay has computed it")
+        submit.abandon(trace, segment.outputs, error)
+
+    def record(self, stream: Stream) -> int:
+        """Capture an event's record, and return its position."""
+        self._items.append(Mark(stream))
+        return len(self._items) - 1
+
+    def wait(self, stream: Stream, mark: int) -> None:
+        """Capture a wait for an event that was recorded in this capture."""
+        self._items.append(Wait(stream, mark))
+
+    def refuse(self, what: str) -> NoReturn:
+        """End the capture, because the program did what a replay could not do."""
+        self.refusal = f"{what} is not allowed during a graph capture, which has been ended"
+        self.cancel()
+        raise RuntimeError(self.refusal)
+
+    def cancel(self) -> None:
+        """Drop the work. Tensors that it would have written keep their values."""
+        if self.is_open:
+            self.end()
+
+    def end(self) -> Recording:
+        """Close the capture."""
+        if not self.is_open:
+            raise RuntimeError(self.refusal or "no capture is under way")
+        with _opening:
+            captures.remove(self)
+            for trace in self._traces():
+                trace.cut()
+                trace.attach(None)
+        items, self._items = self._items, []
+        return Recording(self.origin, items)
+
+    def _traces(self) -> list[Trace]:
+        return [trace for trace in all_traces() if trace.capture is self]

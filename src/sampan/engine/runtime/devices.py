@@ -1,0 +1,42 @@
+"""The devices. A virtual one is this processor under a device's rules, with its own memory count."""
+
+from __future__ import annotations
+
+from sampan.engine import settings
+
+
+class Device:
+    """A place for tensors, and the bytes that they take there."""
+
+    def __init__(self, kind: str, index: int | None = None) -> None:
+        self.kind = kind
+        self.index = index
+        self.name = kind if index is None else f"{kind}:{index}"
+        self.is_host = index is None
+        self.used = 0
+        self.peak = 0
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _named, (self.name,)
+
+    def charge(self, nbytes: int) -> None:
+        """Count memory."""
+        self.used += nbytes
+        if self.used > self.peak:
+            self.peak = self.used
+
+
+CPU = Device("cpu")
+PINNED = Device("gpu_pinned")  # host memory that any device's operations may read
+
+_kind, _count = settings.virtual or ("", 0)
+ACCELERATORS = [Device(_kind, index) for index in range(_count)]
+
+current = ACCELERATORS[0] if ACCELERATORS else CPU  # where new tensors go
+
+
+def _named(name: str) -> Device:
+    return next(device for device in (CPU, PINNED, *ACCELERATORS) if device.name == name)
