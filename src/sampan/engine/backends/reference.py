@@ -255,5 +255,22 @@ def check_evaluator(signature: Signature) -> Evaluator:
     found = signature.memo.get("check")
     if found is None:
         assert signature.checks is not None
-        found = signature.memo["check"] = evaluator(signature.checks)
+        found = signature.memo["check"] = _quickly(signature.checks, evaluator(signature.checks))
     return found
+
+
+def _quickly(checks: Graph, evaluate: Evaluator) -> Evaluator:
+    """Nearly always, the least and the greatest index are enough to tell."""
+    check, *others = (node for node in checks.nodes if node.op == "check")
+    value, safe = check.inputs[0], check.attr.safe
+    index = value.inputs[0] if value.op == "cast" else value
+    if others or safe is None or index.op != "input" or not index.size:
+        return evaluate
+
+    def extremes_first(operands: Sequence[Any]) -> list[Array]:
+        array = operands[index.attr]
+        extremes = array.ravel().tolist() if array.size <= 256 else (array.min(), array.max())
+        in_range = min(extremes) >= safe.start and max(extremes) < safe.stop
+        return [] if in_range else evaluate(operands)
+
+    return extremes_first

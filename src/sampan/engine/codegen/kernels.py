@@ -92,6 +92,7 @@ class ProductKernel(NamedTuple):
     rows: int  # of the tile of accumulators
     vectors: int  # across it
     packing: str  # B is adjacent along "n", along "k", or along "neither"
+    copies_a: bool = False  # its steps are far apart, so a tile's rows are first copied together
 
 
 # A product's args: three addresses, these words, and then the walks that they point to. A walk is

@@ -8,6 +8,9 @@ transposed matrix are merely other tables.
 
 from __future__ import annotations
 
+import functools
+import itertools
+
 from sampan.engine.codegen.arithmetic import stored_element
 from sampan.engine.codegen.kernels import (
     C_BYTES,
@@ -20,6 +23,7 @@ from sampan.engine.codegen.kernels import (
 )
 from sampan.engine.codegen.writer import Module, Value, Writer, constant, word
 
+_ROWS_AHEAD = 8
 _SLACK = 64  # entries past a table's end, for a last tile or panel that is not full
 
 
@@ -83,6 +87,7 @@ class _Product:
             self.tables[name] = w.offset(scratch, at)
             at += 8 * (lengths[name[-1]] + _SLACK)
         self.spare_row = w.offset(scratch, at)  # takes the results of rows past the end
+        self.a_copy = w.offset(scratch, at + 8 * (MAX_BLOCK_N + _SLACK))
 
     def _fill(self, name: str, begin: Value, count: Value, out: Value | None = None) -> None:
         walk = self.w.offset(self.args, self.word[name], 8)
@@ -125,11 +130,10 @@ class _Product:
             self._fill("b_k", k0, self.depth)
             self._pack()
             adds = w.compare("ne", k0, k_begin)
-            with (
-                w.loop(0, self.rows, self.kernel.rows) as m,
-                w.loop(0, self.columns, self.width) as n,
-            ):
-                self._store(self._tile(m, n), m, n, adds)
+            with w.loop(0, self.rows, self.kernel.rows) as m:
+                rows = self._rows_of_a(m)
+                with w.loop(0, self.columns, self.width) as n:
+                    self._store(self._tile(rows, n), m, n, adds)
 
         with w.when(w.compare("ne", at["epilogue"], 0)):
             row = w.add(w.mul(batch, at["m"]), m0)
@@ -191,7 +195,12 @@ class _Product:
         whole = w.sub(self.columns, w.binary("urem", self.columns, self.width))
         with w.loop(0, self.depth) as k:
             row = w.offset(first, w.item(self.tables["b_k"], k))
+            # Rows lie too far apart for the processor to fetch the next ones by itself.
+            later = w.least(w.add(k, _ROWS_AHEAD), w.sub(self.depth, 1))
+            ahead = w.offset(first, w.item(self.tables["b_k"], later))
             with w.loop(0, whole, self.width) as n:
+                for byte in range(0, self.width * self.size, 64):
+                    w.prefetch(w.offset(w.offset(ahead, n, self.size), byte))
                 w.store(
                     w.load(w.offset(row, n, self.size), self.element, self.width),
                     self._packed_at(k, n),
@@ -210,15 +219,37 @@ class _Product:
     def _vector(self, address: Value, number: int) -> Value:
         return self.w.offset(address, number * self.lanes * self.size)
 
-    def _tile(self, m: Value, n: Value) -> list[list[Value]]:
-        w, vectors = self.w, range(self.kernel.vectors)
+    def _rows_of_a(self, m: Value) -> list[Value]:
+        """Where a tile's rows start, in A or in a copy of them that is made here."""
+        w, count = self.w, self.kernel.rows
         table = w.offset(self.tables["a_m"], m, 8)
-        rows = [w.offset(self.a, w.item(table, r)) for r in range(self.kernel.rows)]
+        offsets = [w.item(table, r) for r in range(count)]
+        rows = [w.offset(self.a, offset) for offset in offsets]
+        if not self.kernel.copies_a:
+            return rows
+        adjacent = functools.reduce(
+            functools.partial(w.binary, "and"),
+            (w.compare("eq", w.sub(b, a), self.size) for a, b in itertools.pairwise(offsets)),
+        )
+        for is_adjacent in (True, False):
+            with w.when(w.compare("eq", adjacent, is_adjacent)), w.loop(0, self.depth) as k:
+                step = w.item(self.tables["a_k"], k)
+                if is_adjacent:
+                    column = w.load(w.offset(rows[0], step), self.element, count)
+                    w.prefetch(w.offset(w.offset(rows[0], step), 64))
+                else:
+                    column = w.assemble([w.load(w.offset(x, step), self.element) for x in rows])
+                w.store(column, w.offset(self.a_copy, k, count * self.size))
+        return [w.offset(self.a_copy, r * self.size) for r in range(count)]
+
+    def _tile(self, rows: list[Value], n: Value) -> list[list[Value]]:
+        w, vectors = self.w, range(self.kernel.vectors)
         zero = constant(0, self.element, self.lanes)
         sums = [[w.variable(zero) for _ in vectors] for _ in rows]
         panel = self._packed_at(word(0), n)
         with w.loop(0, self.depth) as k:
-            step = w.item(self.tables["a_k"], k)
+            copied = self.kernel.copies_a
+            step = w.mul(k, len(rows) * self.size) if copied else w.item(self.tables["a_k"], k)
             line = w.offset(panel, k, self.width * self.size)
             b = [w.load(self._vector(line, v), self.element, self.lanes) for v in vectors]
             for row, row_sums in zip(rows, sums, strict=True):

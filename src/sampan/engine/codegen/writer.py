@@ -105,7 +105,8 @@ class Module:
 
     def __str__(self) -> str:
         bits = 8 * self.target.vector_bytes
-        attributes = f'nounwind "no-builtins" "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        attributes = f'nounwind "no-builtins" {widths}'
         parts = [f'target triple = "{self.target.triple}"', *self.definitions]
         parts += [*filter(None, self.declarations.values()), f"attributes #0 = {{ {attributes} }}"]
         return "\n".join(parts)
@@ -257,6 +258,10 @@ class Writer:
 
     def store(self, x: Value, address: Value) -> None:
         self.lines.append(f"store {x}, {address}, align 1")
+
+    def prefetch(self, address: Value) -> None:
+        """Ask for a cache line; any address will do."""
+        self.call("llvm.prefetch.p0", address, *(constant(n, "i32") for n in (0, 3, 1)))
 
     def item(self, array: Value, index: Operand, element: str = "i64") -> Value:
         """An element of an array of 8-byte words."""

@@ -74,6 +74,10 @@ class Group:
         self.needs: dict[Group, None] = {}
         self.ancestors = 0  # a bit for each group that must run earlier
 
+    def all_members(self) -> list[Member]:
+        """The anchor, if there is one, and then the members."""
+        return [*filter(None, [self.anchor]), *self.members.values()]
+
     def widened(self, strides: Shape, kept: bool) -> Shape:
         """Strides along a member's own loops, as strides along all of the group's."""
         if not kept or self.reducing is None:

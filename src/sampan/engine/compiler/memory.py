@@ -39,9 +39,8 @@ def _last_uses(layout: Layout, steps: list[Group]) -> dict[Node, int]:
     """For each value that another step reads, the last such step; for a result, the end."""
     last: dict[Node, int] = {}
     for number, group in enumerate(steps):
-        anchor = () if group.anchor is None else (group.anchor,)
-        local = {member.node for member in anchor} | group.members.keys()
-        for member in (*anchor, *group.members.values()):
+        local = {member.node for member in group.all_members()}
+        for member in group.all_members():
             last.update(
                 (r.access.owner, number) for r in member.reads if r.access.owner not in local
             )
@@ -63,24 +62,16 @@ def _may_overwrite(layout: Layout, group: Group, member: Member, old: Node) -> b
     strides = written_strides(layout, group, member)
     # With reductions a kernel makes several passes, and a later one may read the old value again.
     one_pass = group.reducing is None or (bool(group.reducing.parts) and node.op != "reduce")
-    for reader in (*filter(None, [group.anchor]), *group.members.values()):
-        for access, read in reader.reads:
-            if access.owner is not old:
-                continue
-            if (
-                read is None
-                or not one_pass
-                or node.op == "scatter"
-                or old.dtype.itemsize != node.dtype.itemsize
-            ):
-                return False
-            if (read, access.view.offset, access.shift) != (
-                strides,
-                written.view.offset,
-                written.shift,
-            ):
-                return False
-    return True
+    if not (one_pass or member.kept) or node.op == "scatter":
+        return not any(read.access.owner is old for m in group.all_members() for read in m.reads)
+    same = (strides, written.view.offset, written.shift, node.dtype.itemsize)
+    return all(
+        read is not None
+        and (group.widened(read, m.kept), access.view.offset, access.shift, old.dtype.itemsize) == same
+        for m in group.all_members()
+        for access, read in m.reads
+        if access.owner is old
+    )
 
 
 class _Planner:
@@ -94,8 +85,7 @@ class _Planner:
         # Until nothing can fail any more, every input stays as it was.
         self.safe_from = 0
         for number, group in enumerate(steps):
-            first = group.anchor or next(iter(group.members.values()))
-            if first.node.op in ("check", "host"):
+            if group.all_members()[0].node.op in ("check", "host"):
                 self.safe_from = number + 1
         for node in layout.inputs:
             self._put(node, Block(node.size * node.dtype.itemsize, -1, -1, input=node.attr))

@@ -62,7 +62,7 @@ def _step(
 
 def _position(group: Group, origins: dict[Node, int]) -> int:
     """Nodes that a pass added go by the operation that made their input."""
-    node = (group.anchor or next(iter(group.members.values()))).node
+    node = group.all_members()[0].node
     while node not in origins and node.inputs:
         node = node.inputs[0]
     return origins.get(node, -1)

@@ -78,5 +78,7 @@ def product_launch(context: Context, group: Group, target: Target, threads: int)
         *(epilogue.args if epilogue else ()),
     ]
     tasks = products * blocking.ceil_div(m, tiling.block_m) * blocking.ceil_div(n, tiling.block_n)
-    kernel = ProductKernel(node.dtype, tiling.rows, tiling.vectors, packing)
+    panels = tiling.block_n * itemsize // (tiling.vectors * target.vector_bytes)
+    copies_a = abs(walks["a_k"][0][1]) * itemsize >= 256 and panels >= 4
+    kernel = ProductKernel(node.dtype, tiling.rows, tiling.vectors, packing, copies_a)
     return Launch(kernel, args, tasks, epilogue.kernel if epilogue else None, (batches, m, n, k))

@@ -24,7 +24,7 @@ from sampan.engine.runtime.devices import Device
 if TYPE_CHECKING:
     from sampan.engine.eager.tape import GradNode
 
-_POOLED_BYTES = 1 << 12  # below this, NumPy's own allocation is as cheap
+_POOLED_BYTES = 256  # below this, NumPy's own allocation is as cheap
 
 _names = itertools.count()
 

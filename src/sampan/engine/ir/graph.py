@@ -73,6 +73,7 @@ class Failure(NamedTuple):
 
     error: type[Exception]
     message: str
+    safe: range | None = None  # values that are sure to pass
     position: int = 0  # of the operation in its trace
 
 

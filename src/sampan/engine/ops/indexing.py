@@ -31,7 +31,7 @@ def in_bounds(index: Node, extent: int, bounds: Bounds) -> Node:
     limit, low = build.count([extent], dtypes.int64), -extent if bounds.wraps else 0
     message = f"{bounds.name}: index {{}} is outside the range [{low}, {extent})"
     bad = (index >= limit) | (index < (-limit if bounds.wraps else 0))
-    index = build.checked(index, bad, bounds.error, message)
+    index = build.checked(index, bad, bounds.error, message, range(low, extent))
     return build.select(index < 0, index + limit, index) if bounds.wraps else index
 
 

@@ -44,7 +44,7 @@ def _hits(logits: Node, label: Node, axis: int, ignore_index: int) -> tuple[Node
     ignored = label.eq(ignore_index)
     bad = ((label < 0) | (label >= build.count([classes], dtypes.int64))) & ~ignored
     message = f"cross_entropy: label {{}} is outside the range [0, {classes})"
-    label = build.checked(label, bad, IndexError, message)
+    label = build.checked(label, bad, IndexError, message, range(classes))
     return build.coordinate(logits.shape, axis).eq(label), ignored
 
 

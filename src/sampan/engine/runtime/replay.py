@@ -142,7 +142,7 @@ class Run:
             # In one C call, so that no interrupt can come between the work and its record.
             self._finished.extend(itertools.starmap(threads.run, (arguments,)))
         if table[FAILED]:
-            (error, message, position), is_float = plan.checks[table[FAILED] - 1]
+            (error, message, _, position), is_float = plan.checks[table[FAILED] - 1]
             culprit = np.int64(table[CULPRIT])
             text = message.format(f"{culprit.view('float64'):.8g}" if is_float else culprit)
             raise Stopped(position, error(text), self.lines)
