@@ -66,6 +66,13 @@ if __name__ == "__main__":
         (["walk"], "no command 'walk'"),
         (["run"], "name a script"),
         (["run", "-uI", "x.py"], "-I cannot be used"),
+        (["run", "--check-races"], "name a script"),
+        (["run", "--virtual"], "--virtual needs a value"),
+        (["run", "--virtual", "gpu:0", "x.py"], "--virtual must be gpu or gpu:N"),
+        (["run", "--check-races=yes", "x.py"], "takes no value"),
+        (["run", "--profile", "-c", "pass"], "--profile needs a value"),
+        (["run", "--profile=no/such/folder.json", "x.py"], "--profile cannot write"),
+        (["run", "--profile", ".", "x.py"], "--profile cannot write"),
     ],
 )
 def test_a_bad_command_line_says_why(arguments, reason):
@@ -93,3 +100,17 @@ assert not {"paddle", "llvmlite", "scipy", "PIL"} & set(sys.modules)
 """
     done = launch("-c", code, command=[sys.executable])
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--virtual", "gpu:2", "--check-races"],
+        ["-W", "error", "--check-races=1", "--virtual=gpu:2"],
+    ],
+)
+def test_flags_before_the_script_are_sampans_and_later_ones_the_scripts(flags):
+    code = "import sys; from sampan.engine import settings as s"
+    code += "; print(s.virtual, s.check_races, sys.argv[1:])"
+    shown = launch("run", *flags, "-c", code, "--virtual", "x").stdout
+    assert shown == "('gpu', 2) True ['--virtual', 'x']\n"

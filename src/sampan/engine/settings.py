@@ -28,3 +28,6 @@ def parse_virtual(text: str) -> tuple[str, int]:
 
 _virtual = os.environ.get("SAMPAN_VIRTUAL", "").strip()
 virtual = parse_virtual(_virtual) if _virtual else None
+
+_profiled, _, _trace_file = os.environ.get("SAMPAN_PROFILE", "").partition(":")  # by the launcher
+profile = _trace_file if _profiled == str(os.getpid()) else ""

@@ -7,12 +7,18 @@ import sys
 from importlib import metadata
 from typing import NoReturn
 
+from sampan.engine import settings
+
 USAGE = """\
-usage: sampan run SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
+usage: sampan run [OPTION ...] SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
        sampan --version
 
 `sampan run` is `python`, except that `import paddle` gives Sampan, in child processes too.
-Python's own options, such as -u, may come before the script."""
+Python's own options, such as -u, may come before the script, as do these:
+
+  --virtual gpu:N   run on N virtual GPUs: this processor, under a GPU's rules
+  --check-races     stop at the first conflicting accesses of two streams that no wait orders
+  --profile FILE    print time by kernel and by line, and write a Chrome/Perfetto trace to FILE"""
 
 _HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
@@ -28,30 +34,74 @@ def _interpreter_options() -> list[str]:
     return before[:-1] if before[-1:] == ["-m"] else before
 
 
-def _refuse_isolation(arguments: list[str]) -> None:
-    """With -I or -E, Python would ignore PYTHONPATH and import the real Paddle in silence."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        if not argument.startswith("-") or argument in ("-", "--"):
-            return
-        for position, letter in enumerate("" if argument.startswith("--") else argument[1:], 2):
-            if letter in "IE":
+def _virtual(text: str) -> dict[str, str]:
+    try:
+        settings.parse_virtual(text)
+    except ValueError as error:
+        _fail(str(error).replace("SAMPAN_VIRTUAL", "--virtual", 1))
+    return {"SAMPAN_VIRTUAL": text}
+
+
+def _profile(file: str) -> dict[str, str]:
+    path = os.path.abspath(file)  # the program may change its directory
+    is_new = not os.path.lexists(path)
+    try:
+        open(path, "a").close()
+    except OSError as error:
+        _fail(f"--profile cannot write {file!r}: {error.strerror}")
+    if is_new:
+        os.remove(path)
+    # The number survives exec, and tells the launched process from its children.
+    return {"SAMPAN_PROFILE": f"{os.getpid()}:{path}"}
+
+
+def _check_races(value: str) -> dict[str, str]:
+    if value not in ("0", "1"):
+        _fail(f"--check-races takes no value, or 0 or 1, not {value!r}")
+    return {"SAMPAN_CHECK_RACES": value}
+
+
+_FLAGS = {"--virtual": _virtual, "--profile": _profile, "--check-races": _check_races}
+
+
+def _split(arguments: list[str]) -> tuple[dict[str, str], list[str], list[str]]:
+    """The variables that Sampan's flags stand for, Python's options, and the program."""
+    variables: dict[str, str] = {}
+    options, rest = [], list(arguments)
+    while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
+        flag, equals, value = rest[0].partition("=")
+        if flag in _FLAGS:
+            del rest[0]
+            if not equals:
+                value = "1" if flag == "--check-races" else rest.pop(0) if rest else ""
+            if not value or (not equals and value.startswith("-")):
+                _fail(f"{flag} needs a value")
+            variables |= _FLAGS[flag](value)
+            continue
+        count = 2 if flag == "--check-hash-based-pycs" else 1
+        for position, letter in enumerate("" if flag.startswith("--") else rest[0][1:], 2):
+            if letter in "IE":  # Python would ignore PYTHONPATH, and import the real Paddle
                 _fail(f"-{letter} cannot be used, since Sampan stands in for Paddle by PYTHONPATH")
             if letter in "cm":
-                return
+                return variables, options, rest
             if letter in "WX":
-                if position == len(argument):
-                    next(remaining, None)
+                count += position == len(rest[0])
                 break
+        options += rest[:count]
+        del rest[:count]
+    return variables, options, rest
 
 
 def run(arguments: list[str]) -> NoReturn:
     """Become a Python whose path starts with the folder that serves `paddle`."""
-    arguments = [*_interpreter_options(), *arguments]
-    _refuse_isolation(arguments)
+    inherited = _interpreter_options()
+    variables, options, program = _split([*inherited, *arguments])
+    if not program and options == inherited:
+        _fail("name a script, a module or some code to run")
+    os.environ.update(variables)
     path = [x for x in os.environ.get("PYTHONPATH", "").split(os.pathsep) if x != _HOOK_FOLDER]
     os.environ["PYTHONPATH"] = os.pathsep.join([_HOOK_FOLDER, *(path if any(path) else ())])
-    os.execv(sys.executable, [sys.executable, *arguments])
+    os.execv(sys.executable, [sys.executable, *options, *program])
 
 
 def main() -> None:
@@ -63,7 +113,5 @@ def main() -> None:
         print(f"sampan {metadata.version('sampan')}")
     elif command != "run":
         _fail(f"there is no command {command!r}" if command else "name a command")
-    elif not arguments:
-        _fail("name a script, a module or some code to run")
     else:
         run(arguments)
