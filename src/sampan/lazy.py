@@ -10,6 +10,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
+def _is_public(name: str) -> bool:
+    return name.isidentifier() and name[0] != "_"
+
+
 def lazy_names(
     package: str, homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -18,13 +22,12 @@ def lazy_names(
     `homes` maps a name to the module that defines it.
     """
     module = sys.modules[package]
+    path = vars(module).get("__path__", [])  # a plain module has no submodules
 
     def find(name: str) -> Any:
         if name in homes:
             found = getattr(importlib.import_module(homes[name]), name)
-        elif (
-            name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"{package}.{name}")
-        ):
+        elif path and _is_public(name) and importlib.util.find_spec(f"{package}.{name}"):
             found = importlib.import_module(f"{package}.{name}")
         else:
             public = f"paddle{package.removeprefix('sampan')}.{name}"
@@ -33,7 +36,7 @@ def lazy_names(
         return found
 
     def names() -> list[str]:
-        submodules = (m.name for m in pkgutil.iter_modules(module.__path__) if m.name[0] != "_")
+        submodules = (m.name for m in pkgutil.iter_modules(path) if _is_public(m.name))
         return sorted({*vars(module), *homes, *submodules})
 
     return find, names

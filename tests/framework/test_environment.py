@@ -29,7 +29,9 @@ def test_the_version_is_paddles():
 def test_flags_are_kept_and_unknown_ones_refused():
     name = "FLAGS_cudnn_deterministic"
     paddle.set_flags({name: True})
-    with pytest.raises(ValueError, match="FLAGS_check_nan_inf"):
+    with pytest.raises(ValueError, match="FLAGS_unheard_of"):
+        paddle.set_flags({"FLAGS_unheard_of": True})
+    with pytest.raises(NotImplementedError, match="FLAGS_check_nan_inf"):
         paddle.set_flags({name: False, "FLAGS_check_nan_inf": True})
     assert paddle.get_flags(name) == {name: True}
     paddle.set_flags({name: False})

@@ -33,9 +33,10 @@ def test_ignoring_every_label_gives_zero(weighted, exec_mode):
     assert not x.grad.numpy().any()
 
 
-def test_the_mean_leaves_out_a_negative_ignore_index(exec_mode):
-    loss = F.cross_entropy(paddle.ones([2, 3]), paddle.to_tensor([1, -100]))
-    assert loss.item() == pytest.approx(np.log(3))
+def test_the_unweighted_mean_counts_labels_with_a_negative_ignore_index(exec_mode):
+    x, label = paddle.ones([2, 3]), paddle.to_tensor([1, -100])
+    assert F.cross_entropy(x, label).item() == pytest.approx(np.log(3) / 2)
+    assert F.cross_entropy(x, label, paddle.ones([3])).item() == pytest.approx(np.log(3))
 
 
 @pytest.mark.parametrize("shape", [[2], [2, 1]])

@@ -34,6 +34,10 @@ _ALIASES = {
     "sizes": ("shape",),
     "source": ("value",),
     "ord": ("p",),
+    "eps": ("epsilon",),
+    "return_indices": ("return_mask",),
+    "target": ("label",),
+    "lambd": ("threshold",),
 }
 _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
 
@@ -130,6 +134,7 @@ def _in_place_twin(call: Any, function: Callable[..., Tensor]) -> Callable[..., 
     functools.update_wrapper(call, function, updated=())
     call.__wrapped__ = inspect.unwrap(function)  # whose signature has no `out`
     call.__name__ = call.__qualname__ = f"{function.__name__}_"
+    call.__code__ = call.__code__.replace(co_name=call.__name__, co_qualname=call.__name__)
     call.__doc__ = f"`{function.__name__}`, with its first argument changed to the result."
     return call
 

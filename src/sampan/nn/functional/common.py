@@ -13,6 +13,7 @@ from sampan.engine.ops import creation, elementwise, movement, reduction
 from sampan.engine.ops.matmul import linear as affine
 from sampan.engine.ops.matmul import matmul
 from sampan.nn.functional import spatial
+from sampan.nn.functional.loss import label_smooth  # noqa: F401
 from sampan.nn.functional.padding import *  # noqa: F403  Paddle keeps these here
 from sampan.nn.functional.resize import *  # noqa: F403
 from sampan.tensor.arguments import as_ints

@@ -16,6 +16,8 @@ from sampan.engine.ops.indexing import Bounds, checked_index, take, take_along
 from sampan.engine.ops.movement import reshape, squeeze, unsqueeze
 from sampan.engine.ops.normalization import log_softmax, softmax
 from sampan.engine.ops.reduction import divide_by_count, mean, sum_
+from sampan.lazy import lazy_names as _lazy_names
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "binary_cross_entropy",
@@ -37,6 +39,15 @@ __all__ = [
     "softmax_with_cross_entropy",
     "square_error_cost",
 ]
+
+# Paddle keeps these here too.
+_MARGIN_LOSSES = """
+    cosine_embedding_loss hinge_embedding_loss margin_ranking_loss multi_margin_loss
+    triplet_margin_loss triplet_margin_with_distance_loss
+"""
+__getattr__, __dir__ = _lazy_names(
+    __name__, dict.fromkeys(_MARGIN_LOSSES.split(), "sampan.nn.functional.margin_loss")
+)
 
 _CROSS_ENTROPY = Bounds("cross_entropy", IndexError, wraps=False)
 _NLL = Bounds("nll_loss", ValueError, wraps=False)
@@ -152,6 +163,7 @@ def _smoothed(label: Tensor, axis: int, epsilon: float) -> Tensor:
     return label * (1 - epsilon) + even
 
 
+@aliased
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -166,7 +178,8 @@ def cross_entropy(
 ) -> Tensor:
     """The cross-entropy of logits (or probabilities) against class numbers or distributions.
 
-    The mean is over the labels that are not ignored, or over their total weight.
+    The mean is over the labels that are not ignored, or over their total weight. As in Paddle,
+    it is over all labels if there is no weight and `ignore_index` is negative.
     """
     what = "cross_entropy"
     if not input.ndim:
@@ -182,7 +195,7 @@ def cross_entropy(
         if weight is not None:
             per_class = reshape(weight, shape=(-1, *(1,) * (input.ndim - 1 - axis)))
             return _weighted(what, loss, sum_along(label * per_class, axis, True), reduction)
-        if kept is not None:
+        if kept is not None and ignore_index >= 0:
             return _weighted(what, loss, kept, reduction)
         return reduced(what, loss, reduction)
     column = label_column(what, label, input, axis)
@@ -190,7 +203,10 @@ def cross_entropy(
         loss = ops.softmax_cross_entropy(input, column, axis=axis, ignore_index=ignore_index)
     else:
         loss = _negated_choice(_log_of_chances(input), column, axis, ignore_index, _CROSS_ENTROPY)
-    loss = _over_labels(loss, column, weight, ignore_index, reduction, _CROSS_ENTROPY)
+    if weight is None and ignore_index < 0:
+        loss = reduced(what, loss, reduction)
+    else:
+        loss = _over_labels(loss, column, weight, ignore_index, reduction, _CROSS_ENTROPY)
     return squeeze(loss, axes=(axis,)) if loss.ndim > label.ndim else loss
 
 

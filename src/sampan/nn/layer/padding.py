@@ -237,18 +237,9 @@ class CircularPad3D(_Pad):
         super().__init__(padding, "circular", 0.0, data_format, name)
 
 
-ZeroPad1d = ZeroPad1D
-ZeroPad2d = ZeroPad2D
-ZeroPad3d = ZeroPad3D
-ConstantPad1d = ConstantPad1D
-ConstantPad2d = ConstantPad2D
-ConstantPad3d = ConstantPad3D
-ReflectionPad1d = ReflectionPad1D
-ReflectionPad2d = ReflectionPad2D
-ReflectionPad3d = ReflectionPad3D
-ReplicationPad1d = ReplicationPad1D
-ReplicationPad2d = ReplicationPad2D
-ReplicationPad3d = ReplicationPad3D
-CircularPad1d = CircularPad1D
-CircularPad2d = CircularPad2D
-CircularPad3d = CircularPad3D
+CircularPad1d, CircularPad2d, CircularPad3d = CircularPad1D, CircularPad2D, CircularPad3D
+ConstantPad1d, ConstantPad2d, ConstantPad3d = ConstantPad1D, ConstantPad2D, ConstantPad3D
+ZeroPad1d, ZeroPad2d, ZeroPad3d = ZeroPad1D, ZeroPad2D, ZeroPad3D
+ReflectionPad1d, ReflectionPad2d = ReflectionPad1D, ReflectionPad2D
+ReplicationPad1d, ReplicationPad2d = ReplicationPad1D, ReplicationPad2D
+ReflectionPad3d, ReplicationPad3d = ReflectionPad3D, ReplicationPad3D

@@ -1,0 +1,70 @@
+"""The names that Paddle takes from its native library."""
+
+from __future__ import annotations
+
+import enum
+from types import SimpleNamespace
+
+from sampan import device
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir import dtypes
+from sampan.lazy import lazy_names as _lazy_names
+
+
+class _Container(enum.IntEnum):
+    DENSE_TENSOR = 7
+    SELECTED_ROWS = 8
+    FEED_MINIBATCH = 9
+    FETCH_LIST = 10
+    STEP_SCOPES = 11
+    DENSE_TENSOR_ARRAY = 13
+    RAW = 17
+
+
+class VarDesc:
+    """The description of a variable; only its enumeration is of use."""
+
+    class VarType:
+        """What a variable holds. The element types are the dtypes themselves."""
+
+        BOOL = dtypes.bool_
+        UINT8, UINT16 = dtypes.uint8, dtypes.uint16
+        UINT32, UINT64 = dtypes.uint32, dtypes.uint64
+        INT8, INT16, INT32, INT64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
+        FP8_E4M3FN, FP8_E5M2 = dtypes.float8_e4m3fn, dtypes.float8_e5m2
+        BF16, FP16, FP32, FP64 = dtypes.bfloat16, dtypes.float16, dtypes.float32, dtypes.float64
+        COMPLEX64, COMPLEX128 = dtypes.complex64, dtypes.complex128
+        DENSE_TENSOR, SELECTED_ROWS, FEED_MINIBATCH, FETCH_LIST = list(_Container)[:4]
+        STEP_SCOPES, DENSE_TENSOR_ARRAY, RAW = list(_Container)[4:]
+
+
+DataType = SimpleNamespace(**{dtype.name: dtype for dtype in dtypes.BY_LABEL.values()})
+eager = SimpleNamespace(Tensor=Tensor)
+
+
+def get_cuda_device_count() -> int:
+    """The number of GPUs."""
+    return device.cuda.device_count()
+
+
+def is_float16_supported(place: object) -> bool:
+    """True: every device has float16 tensors."""
+    return True
+
+
+def is_bfloat16_supported(place: object) -> bool:
+    """True: every device has bfloat16 tensors."""
+    return True
+
+
+_HOMES = {
+    "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace Place XPUPlace
+        get_all_custom_device_type get_all_device_type get_available_custom_device
+        get_available_device is_compiled_with_cinn is_compiled_with_cuda
+        is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
+        is_compiled_with_rocm is_compiled_with_xpu""",
+    "sampan.static": "Scope",
+}
+__getattr__, __dir__ = _lazy_names(
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
+)
