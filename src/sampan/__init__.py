@@ -14,7 +14,8 @@ newaxis = None
 # Everything but tensors loads on first use, so that import time does not grow with the API.
 _HOMES = {
     "sampan.autograd": "enable_grad grad is_grad_enabled no_grad set_grad_enabled",
-    "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace XPUPlace get_device
+    "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace Event Stream XPUPlace
+        device_guard get_default_device get_device set_default_device
         get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu set_device""",

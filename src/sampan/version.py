@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from sampan.engine import settings as _settings
+
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
 rc = "0"
 is_tagged = True
 commit = "0" * 40  # Sampan is built from none of Paddle's commits
 with_mkl = "OFF"
-cuda_version = cudnn_version = "False"  # Paddle's spelling for a build without them
+
+# A virtual GPU passes programs' version checks. "False" and "0" are Paddle's spellings for none.
+cuda_version, cudnn_version = ("12.9", "9.9.0") if _settings.virtual else ("False", "False")
+nccl_version = "0"
 
 
 def cuda() -> str:
@@ -19,6 +24,11 @@ def cuda() -> str:
 def cudnn() -> str:
     """The cuDNN version, or "False"."""
     return cudnn_version
+
+
+def nccl() -> str:
+    """The NCCL version, or "0"."""
+    return nccl_version
 
 
 def show() -> None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
+from sampan import version as _version
 from sampan.device.place import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -13,36 +16,77 @@ from sampan.device.place import (
     XPUPlace,
     as_place,
     device_name,
+    device_of,
+    place_of,
 )
-from sampan.engine.eager.recorder import all_traces
+from sampan.engine.eager import ordering as _ordering
+from sampan.engine.runtime import devices as _devices
 from sampan.lazy import lazy_names as _lazy_names
 
 
 def set_device(device: Any) -> Place:
-    """Make new tensors on `device`, and return its place."""
-    return as_place(device)
+    """Make new tensors on `device`, in all threads, and return its place."""
+    chosen = device_of(device)
+    if chosen is _devices.PINNED:
+        raise ValueError("set_device: pinned memory is no device; use Tensor.pin_memory")
+    _devices.current = chosen
+    return place_of(chosen)
 
 
-def get_device() -> str:
-    """The name of the device on which new tensors are made."""
-    return device_name(as_place(None))
+def get_device(input: Any = None) -> Any:
+    """The name of the device on which new tensors are made, or the number of a tensor's."""
+    return _devices.current.name if input is None else input.get_device()
+
+
+def set_default_device(device: Any) -> None:
+    """`set_device`, with no result."""
+    set_device(device)
+
+
+def get_default_device() -> str:
+    """`get_device`, with a GPU spelled "cuda"."""
+    return get_device().replace("gpu", "cuda")
+
+
+@contextlib.contextmanager
+def device_guard(device: Any) -> Iterator[None]:
+    """A block in which new tensors are made on `device`."""
+    before = _devices.current
+    set_device(device)
+    try:
+        yield
+    finally:
+        _devices.current = before
+
+
+def device(device: Any = None) -> contextlib.AbstractContextManager[None]:
+    """`device_guard`; None leaves the device as it is."""
+    return device_guard(device)
+
+
+def current_device() -> int:
+    """The number of the current device; 0 for the CPU."""
+    return _devices.current.index or 0
 
 
 def synchronize(device: Any = None) -> None:
     """Wait until all the work that any thread has asked of a device is done."""
-    as_place(device)
-    for trace in all_traces():
-        trace.flush()
+    _ordering.synchronize_device(device_of(device))
 
 
 def device_count() -> int:
     """The number of accelerators."""
-    return len(get_available_device())
+    return len(_devices.ACCELERATORS)
+
+
+def is_available() -> bool:
+    """Whether there is an accelerator."""
+    return device_count() > 0
 
 
 def get_available_device() -> list[str]:
     """The names of the accelerators."""
-    return []
+    return [device.name for device in _devices.ACCELERATORS]
 
 
 def get_all_device_type() -> list[str]:
@@ -61,8 +105,11 @@ def get_all_custom_device_type() -> list[str]:
 
 
 def get_cudnn_version() -> int | None:
-    """None: Sampan does not use cuDNN."""
-    return None
+    """None; on a virtual GPU, a version that passes programs' checks. Sampan uses no cuDNN."""
+    if not is_compiled_with_cuda():
+        return None
+    major, minor, patch = map(int, _version.cudnn().split("."))
+    return 10000 * major + 100 * minor + patch
 
 
 def is_compiled_with_cuda() -> bool:
@@ -100,4 +147,16 @@ def is_compiled_with_distribute() -> bool:
     return False
 
 
-__getattr__, __dir__ = _lazy_names(__name__, {})
+_HOMES = {
+    "sampan.device._memory": """empty_cache max_memory_allocated max_memory_reserved
+        memory_allocated memory_reserved reset_max_memory_allocated reset_max_memory_reserved
+        reset_peak_memory_stats""",
+    "sampan.device._properties": """get_device_capability get_device_name get_device_properties
+        is_bf16_supported""",
+    "sampan.device._streams": """Event Stream StreamContext current_stream get_stream_from_external
+        is_current_stream_capturing set_stream stream stream_guard""",
+    "sampan.device._generator": "get_rng_state manual_seed manual_seed_all set_rng_state",
+}
+__getattr__, __dir__ = _lazy_names(
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
+)

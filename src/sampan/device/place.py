@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
+
+from sampan.engine.runtime import devices
+from sampan.engine.runtime.devices import ACCELERATORS, CPU, PINNED, Device
 
 
 class Place:
@@ -48,7 +50,7 @@ class Place:
         """The device's number among those of its kind."""
         return self._index or 0
 
-    gpu_device_id = get_device_id
+    gpu_device_id = xpu_device_id = custom_device_id = get_device_id
 
 
 class CPUPlace(Place):
@@ -94,13 +96,54 @@ def device_name(place: Place) -> str:
     return place._kind if place._index is None else f"{place._kind}:{place._index}"
 
 
+_PLACES: dict[Device, Place] = {CPU: HOST, PINNED: CUDAPinnedPlace()}
+_PLACES |= {device: CUDAPlace(index) for index, device in enumerate(ACCELERATORS)}
+
+_BY_NAME = {device.name: device for device in (CPU, *ACCELERATORS)} | {"cpu:0": CPU}
+if ACCELERATORS:
+    _BY_NAME[PINNED.name] = PINNED
+
+
+def place_of(device: Device) -> Place:
+    """The place of one of the engine's devices."""
+    return _PLACES[device]
+
+
+def device_of(device: Any = None) -> Device:
+    """The engine's device for a place, a name or a GPU's number; for None, the current one."""
+    if device is None:
+        return devices.current
+    if isinstance(device, Device):
+        return device
+    if isinstance(device, Place):
+        device = device_name(device)
+    elif type(device) is int:
+        device = f"gpu:{device}"
+    elif not isinstance(device, str):
+        raise ValueError(f"a device is a place or a name such as 'cpu', but got {device!r}")
+    name = device.lower().replace("cuda", "gpu")
+    if name == "gpu" and ACCELERATORS:
+        return ACCELERATORS[0] if devices.current.is_host else devices.current
+    if name not in _BY_NAME:
+        raise ValueError(_absence(device, name))
+    return _BY_NAME[name]
+
+
+def _absence(asked: str, name: str) -> str:
+    present = ", ".join(repr(device.name) for device in (CPU, *ACCELERATORS))
+    message = f"the device {asked!r} is not available; this process has {present}"
+    kind, _, number = name.partition(":")
+    if kind not in ("gpu", PINNED.name):
+        return message
+    count = int(number) + 1 if number.isdecimal() else 1
+    return f"{message}. For virtual GPUs, start it with `sampan run --virtual gpu:{count}`"
+
+
+def gpu_of(device: Any = None) -> Device:
+    """`device_of` for the `cuda` spellings: None is a GPU if there is one, and else the CPU."""
+    return device_of("gpu" if device is None and ACCELERATORS else device)
+
+
 def as_place(device: Any) -> Place:
     """The place that a name or a place stands for, which must be there; None is the current one."""
-    if device is None:
-        return HOST
-    name = device_name(device) if isinstance(device, Place) else device
-    if not isinstance(name, str):
-        raise ValueError(f"a device is a place or a name such as 'cpu', but got {device!r}")
-    if not re.fullmatch(r"cpu(:\d+)?", name.lower()):
-        raise ValueError(f"the device {name!r} is not available; the only device is 'cpu'")
-    return HOST
+    return _PLACES[device_of(device)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.device.place import HOST, Place, as_place, device_name
+from sampan.device.place import Place, as_place, device_name, place_of
 from sampan.engine.eager.inplace import overwrite, rebind
 from sampan.engine.eager.tensor import Size, Tensor, detached
 from sampan.engine.ir import dtypes, views
@@ -141,7 +141,7 @@ class _Methods(Tensor):
     @property
     def place(self) -> Place:
         """Where the tensor lives."""
-        return HOST
+        return place_of(self._storage.device)
 
     @property
     def device(self) -> str:
