@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sampan.engine.eager import recorder
-from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.inplace import overwrite_together
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
@@ -193,16 +193,7 @@ class Optimizer:
                 if master is not None:
                     writes.append((param, cast(results[0], dtype=param.dtype)))
                 writes += zip((weight, *slots), results, strict=True)
-        # A failing flush takes back deferred writes only, so results at hand wait for its success.
-        at_hand = []
-        for write in writes:
-            if write[1]._storage.trace is None:
-                at_hand.append(write)
-            else:
-                overwrite(*write)
-        recorder.flush()
-        for write in at_hand:
-            overwrite(*write)
+        overwrite_together(writes)
         states.update(created)
 
     def _replayed_rate(self, factor: float) -> Any:

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import heapq
+import weakref
 from collections.abc import Iterable, Sequence
 
 from sampan.engine.eager.inplace import moved, overwrite
 from sampan.engine.eager.ordering import uncaptured
-from sampan.engine.eager.recorder import this_thread
-from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of
-from sampan.engine.eager.tensor import Tensor, detached
-from sampan.engine.ir.types import TensorType
+from sampan.engine.eager.recorder import Trace, this_thread
+from sampan.engine.eager.storage import Storage
+from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of, fitted
+from sampan.engine.eager.tensor import Tensor, detached, on_storage
 from sampan.engine.ops.creation import full_like, zeros_like
 from sampan.engine.ops.elementwise import assign
-from sampan.engine.ops.reduction import sum_like
 
 Key = int | tuple[GradNode, int]  # of an edge; a tensor's `==` is elementwise, so leaves go by id
 
 
 def _key(edge: Edge) -> Key:
     return edge if isinstance(edge, tuple) else id(edge)
-
-
-def _fitted(g: Tensor, type_: TensorType) -> Tensor:
-    return g if g._type.matches(type_) else sum_like(g, type_)
 
 
 def _hooked(g: Tensor, hooks: dict[int, Hook] | None) -> Tensor:
@@ -37,7 +33,7 @@ def _hooked(g: Tensor, hooks: dict[int, Hook] | None) -> Tensor:
                         f"a hook turned a gradient of shape {list(g.shape)} into one of shape "
                         f"{list(replacement.shape)}"
                     )
-                g = _fitted(replacement, g._type)
+                g = fitted(replacement, g._type)
     return g
 
 
@@ -83,10 +79,10 @@ class _Pass:
             if grads is None:
                 grads = self.waiting[node] = [None] * len(node.results)
                 heapq.heappush(self.queue, (-node.sequence, node))
-            g, earlier = _fitted(g, node.results[index]), grads[index]
+            g, earlier = fitted(g, node.results[index]), grads[index]
             grads[index] = g if earlier is None else earlier + g
         elif edge is not None:
-            g, known = _fitted(g, edge._type), self.leaves.get(id(edge))
+            g, known = fitted(g, edge._type), self.leaves.get(id(edge))
             self.leaves[id(edge)] = edge, g if known is None else known[1] + g
 
     def run(self, retain_graph: bool) -> None:
@@ -107,7 +103,7 @@ class _Pass:
             if not retain_graph:
                 node.release()
         for key, (leaf, g) in self.leaves.items():
-            g = _hooked(g, leaf._hooks)
+            g = g if leaf._hooks is None else _hooked(g, leaf._hooks)
             if self.targets is None:
                 accumulate(leaf, g)
             else:
@@ -132,12 +128,25 @@ def accumulate(tensor: Tensor, g: Tensor) -> None:
     if trace.intercept is not None:
         g = moved(g, tensor._storage.device)
     if tensor._grad is None:
-        tensor._grad = assign(g)
-        tensor._grad._storage.roams = tensor._grad_cleared = False
+        tensor._grad = _own_copy(trace, g)
+        tensor._grad_cleared = False
     elif trace.grad_enabled:
         tensor._grad = tensor._grad + g
     else:
         overwrite(tensor._grad, tensor._grad + g)
+
+
+def _own_copy(trace: Trace, g: Tensor) -> Tensor:
+    source = g._storage
+    if trace.intercept is None and not trace.grad_enabled and g._view is None:
+        with trace.lock:
+            if source.trace is trace:  # a second storage for one pending value needs no operation
+                storage = Storage(source.type, trace, source.ref)
+                trace.pending.append(weakref.ref(storage))
+                return on_storage(storage, source.type)
+    copy = assign(g)
+    copy._storage.roams = False
+    return copy
 
 
 def _keep_for_replays(tensor: Tensor) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sampan.engine import settings
-from sampan.engine.eager.ordering import maker_of, note_access, unchecked
+from sampan.engine.eager.ordering import note_access, unchecked
 from sampan.engine.eager.recorder import Trace, forget_reads, placement, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode, base_of
@@ -47,7 +47,7 @@ def overwrite(target: Tensor, result: Tensor) -> None:
         if trace.builder is not None:
             trace.builder(write_back, (target, result), {})
             return
-        result = _delivered(trace, target, result)
+        result = _delivered(target, result)
     if target._view is not None or result._view is not None or result._storage is storage:
         with GradMode(False), unchecked():
             whole = on_storage(storage, storage.type)
@@ -57,14 +57,44 @@ def overwrite(target: Tensor, result: Tensor) -> None:
     storage.writer = target._name or target.name
 
 
-def _delivered(trace: Trace, target: Tensor, result: Tensor) -> Tensor:
+def overwrite_together(writes: Iterable[tuple[Tensor, Tensor]]) -> None:
+    """`overwrite` for each (target, result), and a flush; if that fails, none of them is made."""
+    trace, at_hand = this_thread.trace, []
+    with trace.lock:
+        plain = trace.intercept is None
+        for target, result in writes:
+            storage, source = target._storage, result._storage
+            if source.trace is None:
+                at_hand.append((target, result))  # a failure takes back deferred writes only
+            elif (
+                plain
+                and source.trace is trace
+                and storage.trace is None
+                and not (storage.exported or target._view or result._view)
+            ):
+                trace.overwrite(storage, source.ref)
+                source.trace = None
+                storage.version += 1
+                storage.writer = target._name or target.name
+            else:
+                overwrite(target, result)
+    trace.flush()
+    for target, result in at_hand:
+        overwrite(target, result)
+
+
+def _delivered(target: Tensor, result: Tensor) -> Tensor:
     """`result` on the target's device, with the write shown to the race checker."""
     device = target._storage.device
     with GradMode(False):
         result = moved(result, device)
-    name = maker_of(trace)
-    note_access(trace, trace.stream_of(device), target, True, name)
+    _note_write(target)
     return result
+
+
+def _note_write(target: Tensor) -> None:
+    trace = this_thread.trace
+    note_access(trace, trace.stream_of(target._storage.device), target, True, "")
 
 
 def moved(x: Tensor, device: Device) -> Tensor:
@@ -93,6 +123,8 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
                 f"the leaf tensor '{tensor.name}' does not stop gradients, so it can be changed "
                 "in place only under no_grad"
             )
+    if settings.check_races:
+        _note_write(target)  # before the copy below, which is no read of the user's
     old = target
     if recording:
         # Derivatives may need the old value; the compiler makes the copy only if they do.
@@ -108,9 +140,11 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
     # A copy, since the result may be an argument, or saved for its own derivative.
     result = assign(result) if result.dtype is target.dtype else cast(result, dtype=target.dtype)
     if recording and base is not None and not (result.stop_gradient and base.stop_gradient):
-        whole = _written(base, target, result) if target._view is not None else assign(result)
-        _inherit(base, whole)
-        overwrite(base, whole)
+        with unchecked():  # only the target's part of the base changes
+            whole = _written(base, target, result) if target._view is not None else assign(result)
+            _inherit(base, whole)
+            overwrite(base, whole)
+        _note_write(target)
         base._storage.writer = target.name
     else:
         overwrite(target, result)

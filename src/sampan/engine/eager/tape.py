@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from sampan.engine import settings
+from sampan.engine.eager.pullback import as_one_operation
 from sampan.engine.eager.recorder import placement, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Tensor, on_storage
@@ -17,11 +19,13 @@ from sampan.engine.ir.types import INT_SCALAR, TensorType
 from sampan.engine.ir.views import View
 from sampan.engine.ops.complex import conj
 from sampan.engine.ops.movement import read_view
-from sampan.engine.ops.operation import Signature
+from sampan.engine.ops.operation import Operation, Signature
+from sampan.engine.ops.reduction import sum_like
 
 Hook = Callable[[Tensor], Tensor | None]
 
 _sequence = itertools.count()
+_new_tuple = tuple.__new__  # a named tuple's own constructor is several times slower
 
 
 class GradMode:
@@ -100,52 +104,112 @@ class Saved(NamedTuple):
         return tensor
 
 
-class _Recipe(NamedTuple):
+class _Recipe:
     """What to save and what to run, for one signature and one choice of tracked operands."""
 
-    operands: list[tuple[str, int]]
-    results: list[tuple[str, int]]
-    known: dict[str, Any]  # attributes and types
+    def __init__(self, signature: Signature, tracked: int) -> None:
+        op = signature.op
+        self.known: dict[str, Any] = dict(signature.attrs)  # and types
+        self.saved: dict[str, int] = {}  # positions among the operands, and then the results
+        self.joined: dict[Any, tuple[Operation, list[int]] | None] = {}
+        rules = [
+            d for position, d in op.derivatives.items() if op.variadic or tracked >> position & 1
+        ]
+        for name in sorted({name for rule in rules for name in rule.wants} - set(self.known)):
+            if name in op.operand_names:
+                self.saved[name] = op.operand_names.index(name)
+            elif name.endswith("_like"):
+                position = op.operand_names.index(name.removesuffix("_like"))
+                self.known[name] = signature.types if op.variadic else signature.types[position]
+            else:
+                self.saved[name] = len(signature.types) + int(name.partition("_")[2] or 0)
+        self.positions = tuple(self.saved.values())
 
 
-def _recipe(signature: Signature, tracked: tuple[bool, ...]) -> _Recipe:
-    op, recipe = signature.op, _Recipe([], [], dict(signature.attrs))
-    rules = [d for position, d in op.derivatives.items() if op.variadic or tracked[position]]
-    for name in sorted({name for rule in rules for name in rule.wants} - set(recipe.known)):
-        if name in op.operand_names:
-            recipe.operands.append((name, op.operand_names.index(name)))
-        elif name.endswith("_like"):
-            position = op.operand_names.index(name.removesuffix("_like"))
-            recipe.known[name] = signature.types if op.variadic else signature.types[position]
-        else:
-            recipe.results.append((name, int(name.partition("_")[2] or 0)))
-    return recipe
+def fitted(g: Tensor, type_: TensorType) -> Tensor:
+    """A gradient with broadcasting and promotion undone."""
+    return g if g._type is type_ or g._type.matches(type_) else sum_like(g, type_)
 
 
 class OperationNode(GradNode):
-    """The derivative rules of one call of an operation."""
+    """The derivative rules of one call of an operation. Made by `link`."""
 
-    def __init__(
-        self,
-        signature: Signature,
-        edges: Sequence[Edge],
-        operands: Sequence[Any],
-        results: Sequence[Tensor],
-    ) -> None:
-        super().__init__(edges, signature.results)
-        self.signature = signature
-        self.name = signature.op.name
-        tracked = tuple([edge is not None for edge in edges])
-        recipe = signature.memo.get(tracked)
-        if recipe is None:
-            recipe = signature.memo[tracked] = _recipe(signature, tracked)
-        self.recipe: _Recipe = recipe
-        kept = [operands[i] for _, i in recipe.operands] + [results[i] for _, i in recipe.results]
-        self.saved: list[Any] | None = [Saved.of(x) if isinstance(x, Tensor) else x for x in kept]
+    signature: Signature
+    recipe: _Recipe
+    saved: list[Any] | None
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.signature.op.name
 
     def backward(self, grads: list[Tensor | None], needed: Sequence[Edge]) -> Sequence[Any]:
+        trace, saved = this_thread.trace, self.saved
+        if saved is None:
+            raise RuntimeError(
+                f"{self.name}: an earlier backward pass has freed this part of the graph; "
+                "give that pass retain_graph=True"
+            )
+        if trace.grad_enabled:
+            return self._by_rules(grads, self._linked(saved), needed)
+        values = saved.copy()
+        for i, x in enumerate(saved):
+            if type(x) is Saved:
+                storage, type_, view, version = x
+                stale = storage.version != version
+                values[i] = (
+                    x.restore(self.name, None) if stale else on_storage(storage, type_, view)
+                )
+        if (
+            needed is not self.edges
+            or trace.builder is not None
+            or settings.exec_mode == "reference"
+        ):
+            return self._by_rules(grads, values, needed)
+        key = len(grads) == 1 or tuple([g is None for g in grads])
+        known = self.recipe.joined
+        joined = known[key] if key in known else known.setdefault(key, self._joined(grads))
+        if joined is None:
+            return self._by_rules(grads, values, needed)
+        found: list[Any] = [None] * len(needed)
+        for place, g in zip(joined[1], joined[0](*grads, *values), strict=False):
+            found[place] = g
+        return found
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+    def _linked(self, saved: list[Any]) -> list[Any]:
+        """The saved tensors, each in its place in the graph."""
+        own = [(self, i) if t.dtype.kind in "fc" else None for i, t in enumerate(self.results)]
+        edges = [*self.edges, *own]
+        return [
+            x.restore(self.name, edges[position]) if type(x) is Saved else x
+            for position, x in zip(self.recipe.positions, saved, strict=True)
+        ]
+
+    def _joined(self, grads: list[Tensor | None]) -> tuple[Operation, list[int]] | None:
+        signature, count = self.signature, len(grads)
+        if signature.on_host:
+            return None
+
+        def rules(*operands: Any) -> list[Tensor | None]:
+            found = self._by_rules(list(operands[:count]), operands[count:], self.edges)
+            return [
+                None if g is None or edge is None or type_ is None else fitted(g, type_)
+                for g, edge, type_ in zip(found, self.edges, signature.types, strict=True)
+            ]
+
+        every = (*signature.types, *signature.results)
+        types = [None if g is None else t for g, t in zip(grads, self.results, strict=True)]
+        types += [every[position] for position in self.recipe.positions]
+        return as_one_operation(f"{self.name}_grad", types, rules)
+
+    def _by_rules(
+        self, grads: list[Tensor | None], saved: Sequence[Any], needed: Sequence[Edge]
+    ) -> Sequence[Any]:
         signature, op = self.signature, self.signature.op
-        known = self._restored()
+        known = self.recipe.known | dict(zip(self.recipe.saved, saved, strict=True))
         conjugate = signature.is_complex and op.holomorphic
         if conjugate:
             grads = [None if g is None else conj(g) for g in grads]
@@ -160,29 +224,6 @@ class OperationNode(GradNode):
                 if needed[position] is not None:
                     found[position] = rule(g, *[known[name] for name in wants])
         return [None if x is None else conj(x) for x in found] if conjugate else found
-
-    def release(self) -> None:
-        if self.saved:
-            self.saved = None
-
-    def _restored(self) -> dict[str, Any]:
-        if self.saved is None:
-            raise RuntimeError(
-                f"{self.name}: an earlier backward pass has freed this part of the graph; "
-                "give that pass retain_graph=True"
-            )
-        operands, results, known = self.recipe
-        if not self.saved:
-            return known
-        known, saved = known.copy(), iter(self.saved)
-        linked = this_thread.trace.grad_enabled
-        for (name, position), x in zip(operands, saved, strict=False):
-            edge = self.edges[position] if linked else None
-            known[name] = x.restore(self.name, edge) if type(x) is Saved else x
-        for (name, index), x in zip(results, saved, strict=False):
-            tracked = linked and x.type.dtype.kind in "fc"
-            known[name] = x.restore(self.name, (self, index) if tracked else None)
-        return known
 
 
 def edge_of(x: Any) -> Edge:
@@ -218,15 +259,30 @@ def _follow_base(view: Tensor, base: Tensor | None) -> None:
 
 def link(signature: Signature, operands: Sequence[Any], results: Sequence[Tensor]) -> None:
     """Put an operation on the tape, if any operand that it can differentiate is tracked."""
-    op = signature.op
-    rules = op.derivatives
-    edges = [edge_of(x) if op.variadic or i in rules else None for i, x in enumerate(operands)]
-    for edge in edges:
-        if edge is not None:
-            break
-    else:
+    edges: list[Edge] = [None] * len(operands)
+    tracked = 0
+    for position in signature.differentiated:
+        x = operands[position]
+        if isinstance(x, Tensor) and not x.stop_gradient:
+            if x._base is not None:
+                edges[position] = edge_of(x)
+            else:
+                edges[position] = x if x._node is None else (x._node, x._index)
+            tracked |= 1 << position
+    if not tracked:
         return
-    node = OperationNode(signature, edges, operands, results)
-    for index, tensor in enumerate(results):
-        if tensor._type.dtype.kind in "fc":
-            node.adopt(tensor, index)
+    recipe = signature.memo.get(tracked)
+    if recipe is None:
+        recipe = signature.memo[tracked] = _Recipe(signature, tracked)
+    node = OperationNode(edges, signature.results)
+    node.signature, node.recipe = signature, recipe
+    node.saved = saved = []
+    every = (*operands, *results)
+    for position in recipe.positions:
+        x = every[position]
+        if isinstance(x, Tensor):
+            x = _new_tuple(Saved, (x._storage, x._type, x._view, x._storage.version))
+        saved.append(x)
+    for index in signature.inexact_results:
+        x = results[index]
+        x._node, x._index, x.stop_gradient = node, index, False

@@ -59,3 +59,4 @@ def size_of(shape: Shape) -> int:
 BOOL_SCALAR = TensorType((), dtypes.bool_, weak=True)
 INT_SCALAR = TensorType((), dtypes.int64, weak=True)
 FLOAT_SCALAR = TensorType((), dtypes.float64, weak=True)
+NUMBER_TYPES: dict[type, TensorType] = {bool: BOOL_SCALAR, int: INT_SCALAR, float: FLOAT_SCALAR}

@@ -48,6 +48,7 @@ class Operation:
         alias: Rule | None = None,
         widens: bool = True,
         holomorphic: bool = True,
+        listed: bool = True,
     ) -> None:
         self.name = name
         self.infer = infer
@@ -60,7 +61,7 @@ class Operation:
         code = lower.__code__
         self.variadic = bool(code.co_flags & inspect.CO_VARARGS)
         self.operand_names = ("xs",) if self.variadic else code.co_varnames[: code.co_argcount]
-        if OPERATIONS.setdefault(name, self) is not self:
+        if listed and OPERATIONS.setdefault(name, self) is not self:
             raise ValueError(f"an operation named {name} exists already")
 
     def __repr__(self) -> str:
@@ -133,9 +134,14 @@ class Signature:
         self.on_host = self.is_complex or any(
             t.dtype.is_float and t.dtype.itemsize == 1 for t in every
         )
-        self.differentiable = bool(op.derivatives) and any(
-            t.dtype.kind in "fc" for t in self.results
-        )
+        self.inexact_results = [i for i, t in enumerate(self.results) if t.dtype.kind in "fc"]
+        self.differentiable = bool(op.derivatives and self.inexact_results)
+        self.differentiated = [
+            position
+            for position, t in enumerate(types)
+            if t is not None and t.dtype.kind in "fc" and not t.weak
+            if op.variadic or position in op.derivatives
+        ]
         self.is_integral = all(t.dtype.kind in "bui" for t in self.results)
         self.numbers = [position for position, t in enumerate(types) if t is not None and t.weak]
         self.memo: dict[Any, Any] = {}  # what the layers above derive from this signature
@@ -149,6 +155,8 @@ class Signature:
         """The lowering, with inputs and scalars numbered by operand position."""
         operands = [self._operand(position, t) for position, t in enumerate(self.types)]
         lowered = self.op.lower(*operands, **self.attrs)
+        if isinstance(lowered, Graph):  # joined from other lowerings
+            return lowered
         outputs = []
         for node, expected in zip(
             (lowered,) if self.single else lowered, self.results, strict=True
