@@ -221,6 +221,7 @@ class Hardshrink(_Activation):
 class Softshrink(_Activation):
     """`softshrink` as a layer."""
 
+    @aliased
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(threshold=threshold, name=name)
 

@@ -220,6 +220,7 @@ class AdaptiveAvgPool1D(_AdaptiveAvgPool):
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
     """Max pooling of sequences to a given size."""
 
+    @aliased
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:
@@ -308,6 +309,7 @@ class AdaptiveAvgPool2D(_AdaptiveAvgPool):
 class AdaptiveMaxPool2D(_AdaptiveMaxPool):
     """Max pooling of images to a given size."""
 
+    @aliased
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:
@@ -379,6 +381,7 @@ class AdaptiveAvgPool3D(_AdaptiveAvgPool):
 class AdaptiveMaxPool3D(_AdaptiveMaxPool):
     """Max pooling of volumes to a given size."""
 
+    @aliased
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:
