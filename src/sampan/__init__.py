@@ -2,6 +2,7 @@
 
 from math import e, inf, nan, pi
 
+from sampan.engine import settings as _settings
 from sampan.engine.eager.tensor import Size
 from sampan.framework.dtype import *
 from sampan.lazy import lazy_names as _lazy_names
@@ -30,3 +31,8 @@ _HOMES = {
 __getattr__, __dir__ = _lazy_names(
     __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
 )
+
+if _settings.profile:
+    from sampan.profiler.whole_run import start as _start_profile
+
+    _start_profile(_settings.profile)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from sampan.engine import settings
 from sampan.engine.backends import cpu
 from sampan.engine.eager import ordering, submit
-from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread
-from sampan.engine.eager.tensor import on_storage
+from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread, user_line
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import Device
 from sampan.engine.runtime.races import Checker
@@ -86,8 +85,8 @@ class Wait(NamedTuple):
 class Recording:
     """What a capture leaves. The stream that it began on stands for the current one of a replay."""
 
-    def __init__(self, origin: Stream, items: list[Segment | Mark | Wait]) -> None:
-        self.origin, self.items = origin, items
+    def __init__(self, origin: Stream, items: list[Segment | Mark | Wait], races: Checker) -> None:
+        self.origin, self.items, self._checker = origin, items, races
         self.segments = [item for item in items if isinstance(item, Segment)]
         self.sides = list(dict.fromkeys(x.stream for x in items if x.stream is not origin))
         self._live = list(dict.fromkeys(x for s in self.segments for _, x in s.live))
@@ -134,11 +133,12 @@ class Recording:
                 home.wait_for([side.mark() for side in sides])
 
     def _note_accesses(self, trace: Trace, stream: Stream) -> None:
-        for segment in self.segments:
-            for writes, storages in ((False, segment.inputs), (True, segment.outputs)):
-                for storage in storages:
-                    whole = on_storage(storage, storage.type)
-                    ordering.note_access(trace, stream, whole, writes, "a replay")
+        if (races := ordering.checker(trace)) is not None:
+            line = trace.line or user_line()
+            for storage, was in self._checker.accesses():
+                name = f"a replay of {was.operation} (captured at {was.line})"
+                races.access(stream, storage, was.view, was.writes, name, line)
+            ordering.after_access(races, stream)
 
 
 class Capture:
@@ -206,7 +206,7 @@ class Capture:
                 trace.cut()
                 trace.attach(None)
         items, self._items = self._items, []
-        return Recording(self.origin, items)
+        return Recording(self.origin, items, self.checker)
 
     def _traces(self) -> list[Trace]:
         return [trace for trace in all_traces() if trace.capture is self]

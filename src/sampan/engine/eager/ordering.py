@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sampan.engine import settings
-from sampan.engine.eager.recorder import Trace, all_traces, this_thread, user_line
+from sampan.engine.eager.recorder import Trace, all_traces, this_thread, user_call, user_line
 from sampan.engine.runtime import devices, streams
 from sampan.engine.runtime.devices import ACCELERATORS, Device
 from sampan.engine.runtime.races import Checker, Clock
@@ -71,17 +71,24 @@ def note_access(
 ) -> None:
     """Tell the race checker of a read or a write."""
     races = checker(trace)
-    if races is not None:
+    if races is not None and trace.builder is None:
         line = line or trace.line or user_line()
-        races.access(stream, tensor._storage, tensor._view, writes, operation, line)
-        if stream.inline and ACCELERATORS:  # beside a GPU, the CPU's work is simply the host's
-            races.wait(None, races.clock(stream))
+        races.access(stream, tensor._storage, tensor._view, writes, _named(operation), line)
+        after_access(races, stream)
 
 
-def maker_of(trace: Trace) -> str:
-    """The operation that an in-place write of a fresh result is to be known by."""
-    races = checker(trace)
-    return (races.last_operation if races is not None else "") or "an in-place write"
+def after_access(races: Checker, stream: Stream) -> None:
+    """Beside a GPU, the CPU's work is simply the host's, and so is over at once."""
+    if stream.inline and ACCELERATORS:
+        races.wait(None, races.clock(stream))
+
+
+def _named(operation: str) -> str:
+    """An operation as the user knows it. An in-place write has only the name of their call."""
+    call = user_call()
+    if operation in ("", "assign", call):
+        return call or operation or "an in-place write"
+    return operation if call in ("", "apply") else f"{operation} (in {call})"
 
 
 def before_host_read(tensor: Tensor) -> None:
@@ -135,7 +142,7 @@ class Event:
         self.ticket = stream.mark() if capture is None else None
         self.captured = None if capture is None else (capture, capture.record(stream))
         races = checker(this_thread.trace)
-        self.clock = {} if races is None else dict(races.clock(stream))
+        self.clock = {} if races is None else races.clock(stream)
 
     def _on_host(self, what: str) -> None:
         if self.captured is not None and self.captured[0].is_open:
@@ -146,12 +153,14 @@ class Event:
             _checker.wait(None, self.clock)
 
     def query(self) -> bool:
-        """Whether the stream has passed the mark. The race checker learns nothing from a no."""
+        """Whether the stream has passed the mark."""
         self._on_host("querying a captured event")
-        if self.ticket is not None and not self.ticket.is_reached():
-            return False
-        self._passed()
-        return True
+        if not settings.check_races or self.captured is not None:
+            return self.ticket is None or self.ticket.is_reached()
+        # A yes orders later work, so it must not be luck that decides.
+        if done := _checker.poll(self.clock):
+            self.synchronize()
+        return done
 
     def synchronize(self) -> None:
         """Block until it has."""
@@ -184,7 +193,7 @@ def wait_stream(stream: Stream, other: Stream) -> None:
 def query(stream: Stream) -> bool:
     """Whether all that was asked of a stream is done."""
     _launch_all(stream, "querying the stream")
-    if not stream.is_idle():
+    if not (_checker.poll(_checker.clock(stream)) if settings.check_races else stream.is_idle()):
         return False
     synchronize(stream)
     return True

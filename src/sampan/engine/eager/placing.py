@@ -45,6 +45,7 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
     if op.alias is None:
         trace.switch(trace.stream_of(worker))
     line, began = trace.line or user_line(), time.monotonic_ns()
+    trace.lines[len(trace.code)] = line  # now, since the operation may end the list
     intercept, trace.intercept = trace.intercept, None
     try:
         outcome = op(*operands, **attrs)
@@ -53,6 +54,10 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
     results = outcome if isinstance(outcome, tuple) else (outcome,)
     if tensors and results[0]._storage is tensors[0]._storage:
         return outcome  # a view touches no memory
+    if timeline.active and results[0]._storage.array is not None:
+        lane = timeline.lane_of(trace.stream)
+        span = timeline.Span(f"{op.name} (NumPy)", lane, line, began, time.monotonic_ns())
+        timeline.note(lambda: [span])
     for position in op.read_operands(len(operands)):
         if isinstance(operands[position], Tensor):
             note_access(trace, trace.stream, operands[position], False, op.name, line)
@@ -61,7 +66,4 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
         note_access(trace, trace.stream, result, True, op.name, line)
     if results[0]._storage.trace is trace:
         trace.lines[len(trace.code) - 1] = line
-    elif timeline.active:
-        span = timeline.Span(f"{op.name} (NumPy)", trace.stream, line, began, time.monotonic_ns())
-        timeline.note(lambda: [span])
     return outcome

@@ -62,6 +62,18 @@ def user_line() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
+def user_call() -> str:
+    """The name of the function of Sampan's that the user called, if it has a telling one."""
+    frame, name = sys._getframe(1), ""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        code, frame = frame.f_code, frame.f_back
+        if "<" not in code.co_qualname and code.co_name != "__call__":
+            private = code.co_qualname.startswith("_")
+            if not code.co_name.startswith("_") or code.co_name == "__setitem__":
+                name = code.co_name if private else code.co_qualname
+    return name
+
+
 class Trace:
     """One thread's deferred work, in the form that `compiler.lower` describes, and its modes."""
 
@@ -83,7 +95,8 @@ class Trace:
     def refresh(self) -> None:
         """Work out, after a change of mode, how operations are to be dispatched."""
         self.intercept = self.builder
-        if self.builder is None and (ACCELERATORS or settings.check_races or timeline.active):
+        watched = settings.check_races or timeline.active or self.capture  # each wants user lines
+        if self.builder is None and (ACCELERATORS or watched):
             self.intercept = _placed
         self.immediate = self.stream.inline and self.capture is None and not settings.check_races
         self.replayed = self.builder is not None or self.capture is not None

@@ -7,6 +7,7 @@ never depends on timing.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +15,29 @@ import numpy as np
 from sampan.engine.ir.views import View
 from sampan.engine.runtime.streams import Stream
 
-Clock = dict[int, int]  # for each stream's handle, how many of its accesses are known to be over
+VIEWS_KEPT = 1 << 10  # for each storage and stream; a race with an older view goes unseen
 
 
 class RaceError(RuntimeError):
     """Two streams use the same memory, one of them writes, and no wait lies between."""
 
 
+class Lane:
+    """What the checker knows of a stream. It outlives the stream while an access may conflict."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.name, self.device = stream.name, stream.device
+        self.tick = 0  # counts its accesses
+        self.follows: MutableMapping[Lane, int] = weakref.WeakKeyDictionary()
+
+
+Clock = Mapping[Lane, int]  # how many of each stream's accesses are known to be over
+
+
 class Access(NamedTuple):
     """A read or a write of a view of a storage, or with None of all of it."""
 
-    stream: Stream
+    lane: Lane
     tick: int
     writes: bool
     view: View | None
@@ -33,12 +46,26 @@ class Access(NamedTuple):
 
     def __str__(self) -> str:
         verb = "writes" if self.writes else "reads"
-        return f"{self.operation} on {self.stream} {verb} it at {self.line}"
+        return f"{self.operation} {verb} it on {self.lane.name}, at {self.line}"
+
+
+_Log = dict[Lane, dict[tuple[bool, View | None], Access]]  # each lane's from the oldest
+
+
+def _bounds(view: View) -> tuple[int, int]:
+    low = high = view.offset
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        low += min((extent - 1) * stride, 0)
+        high += max((extent - 1) * stride, 0)
+    return low, high
 
 
 def _overlap(a: View | None, b: View | None) -> bool:
     if a is None or b is None:
-        return all(view is None or 0 not in view.shape for view in (a, b))
+        return True
+    (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
+    if a_high < b_low or b_high < a_low:
+        return False
     # NumPy decides exactly, from addresses alone; these arrays are never read.
     origin = np.empty(1, np.uint8)
     first, second = (
@@ -48,35 +75,58 @@ def _overlap(a: View | None, b: View | None) -> bool:
     return np.shares_memory(first, second)
 
 
-def _join(clock: Clock, other: Clock) -> None:
-    for handle, tick in other.items():
-        clock[handle] = max(tick, clock.get(handle, 0))
+def _join(clock: MutableMapping[Lane, int], other: Clock) -> None:
+    for lane, tick in other.items():
+        if tick > clock.get(lane, 0):
+            clock[lane] = tick
 
 
 class Checker:
     """The clocks of the host and of each stream, and the accesses that may still conflict."""
 
     def __init__(self) -> None:
-        self.last_operation = ""  # that computed something, and did not just copy
-        self._host: Clock = {}
-        self._clocks: weakref.WeakKeyDictionary[Stream, Clock] = weakref.WeakKeyDictionary()
-        self._accesses: weakref.WeakKeyDictionary[Any, list[Access]] = weakref.WeakKeyDictionary()
+        self._host: MutableMapping[Lane, int] = weakref.WeakKeyDictionary()
+        self._polled: MutableMapping[Lane, int] = weakref.WeakKeyDictionary()
+        self._lanes: MutableMapping[Stream, Lane] = weakref.WeakKeyDictionary()
+        self._all_lanes: weakref.WeakSet[Lane] = weakref.WeakSet()
+        self._logs: MutableMapping[Any, _Log] = weakref.WeakKeyDictionary()
+
+    def _lane(self, stream: Stream) -> Lane:
+        lane = self._lanes.get(stream)
+        if lane is None:
+            lane = self._lanes[stream] = Lane(stream)
+            self._all_lanes.add(lane)
+        return lane
 
     def clock(self, stream: Stream) -> Clock:
-        """What is over before the stream's next work starts. Copy it to keep it."""
-        clock = self._clocks.setdefault(stream, {})
+        """What is over once the work that was asked of a stream so far is."""
+        lane = self._lane(stream)
+        clock = {**lane.follows, lane: lane.tick}
         _join(clock, self._host)
         return clock
 
     def wait(self, stream: Stream | None, clock: Clock) -> None:
         """A stream, or with None the host, waits for all that a clock covers."""
-        _join(self._host if stream is None else self.clock(stream), clock)
+        _join(self._host if stream is None else self._lane(stream).follows, clock)
 
     def wait_for_device(self, device: Any) -> None:
         """The host waits for every stream of a device."""
-        for stream, clock in list(self._clocks.items()):
-            if stream.device is device:
-                self.wait(None, clock)
+        for lane in list(self._all_lanes):
+            if lane.device is device:
+                self.wait(None, {**lane.follows, lane: lane.tick})
+
+    def poll(self, clock: Clock) -> bool:
+        """What a query is to answer: no the first time, as a slow device would, and then yes."""
+        host, polled = self._host, self._polled
+        done = all(n <= max(host.get(x, 0), polled.get(x, 0)) for x, n in clock.items())
+        _join(polled, clock)
+        return done
+
+    def accesses(self) -> Iterator[tuple[Any, Access]]:
+        """All that may still conflict, each with its storage."""
+        for storage, log in list(self._logs.items()):
+            for accesses in log.values():
+                yield from ((storage, access) for access in accesses.values())
 
     def access(
         self,
@@ -88,19 +138,39 @@ class Checker:
         line: str,
     ) -> None:
         """Note an access, or raise if it races with an earlier one."""
-        if writes and operation not in ("assign", "memcpy"):
-            self.last_operation = operation
-        clock, kept = self.clock(stream), []
-        clock[stream.handle] = tick = clock.get(stream.handle, 0) + 1
-        new = Access(stream, tick, writes, view, operation, line)
-        for old in self._accesses.get(storage, ()):
-            ordered = clock.get(old.stream.handle, 0) >= old.tick
-            if not ordered and (writes or old.writes) and _overlap(view, old.view):
+        if 0 in (storage.type if view is None else view).shape:
+            return
+        lane, log = self._lane(stream), self._logs.setdefault(storage, {})
+        lane.tick += 1
+        new = Access(lane, lane.tick, writes, view, operation, line)
+        for other, earlier in list(log.items()):
+            if other is not lane:
+                self._compare(new, other, earlier, storage)
+                if not earlier:
+                    del log[other]
+        if writes and view is None:
+            log.clear()
+        own = log.setdefault(lane, {})
+        own.pop((writes, view), None)
+        own[writes, view] = new
+        if len(own) > VIEWS_KEPT:
+            del own[next(iter(own))]
+
+    def _compare(self, new: Access, other: Lane, earlier: dict[Any, Access], storage: Any) -> None:
+        """Check another lane's accesses, and drop those that can no longer be first to conflict."""
+        over = self._host.get(other, 0)
+        ordered = max(over, new.lane.follows.get(other, 0))
+        if next(reversed(earlier.values())).tick <= over:
+            earlier.clear()
+        for old in reversed(earlier.values()):
+            if old.tick <= ordered:
+                break
+            if (new.writes or old.writes) and _overlap(new.view, old.view):
                 raise RaceError(
-                    f"race on a tensor {storage.type}: {old}, and then {new}. The missing wait: "
-                    f"{stream} must first wait for {old.stream}, with wait_stream or with "
-                    "wait_event on an event recorded there"
+                    f"race on a tensor {storage.type}:\n  first {old}\n  then {new}\n"
+                    f"The missing wait: {new.lane.name} must wait for {other.name} in between, "
+                    "with wait_stream, or with wait_event on an event recorded there."
                 )
-            if not (ordered and (writes or not old.writes) and view in (None, old.view)):
-                kept.append(old)
-        self._accesses[storage] = [*kept, new]
+        for key in {(False, new.view), (new.writes, new.view)}:
+            if key in earlier and earlier[key].tick <= ordered:
+                del earlier[key]

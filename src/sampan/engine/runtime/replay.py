@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import struct
 import threading
@@ -74,6 +75,11 @@ class Executable:
         self.has_host_steps = bool(hosts)
         self.nbytes = 48 * len(words) + 1024 * len(steps)
 
+    @functools.cached_property
+    def step_names(self) -> list[str]:
+        """For a profile."""
+        return [debug.step_name(step) for step in self.plan.steps]
+
     def _load(self, kernel: Any, target: Target) -> int:
         self.libraries.append(library(kernel, target))
         return self.libraries[-1]["kernel"]
@@ -108,7 +114,8 @@ class Run:
         if settings.debug or timeline.active:
             self.clock = np.zeros((len(plan.steps), 2), np.int64)
             clock = self.clock.ctypes.data
-            timeline.note(lambda times=self.clock: _spans(plan, times, stream, lines))  # type: ignore[misc]
+            lane = timeline.lane_of(stream)
+            timeline.note(functools.partial(_spans, code, self.clock, lane, lines), self)
         shifts = [
             physical_offset(int(scalars[scalar]), shape, strides) * itemsize
             for scalar, shape, strides, itemsize in plan.shifts
@@ -166,13 +173,14 @@ class Run:
 
 
 def _spans(
-    plan: Plan, clock: Array, stream: Stream, lines: Mapping[int, str]
+    code: Executable, clock: Array, lane: str, lines: Mapping[int, str]
 ) -> Iterator[timeline.Span]:
-    for step, position, (begin, end) in zip(
-        plan.steps, plan.positions, clock.tolist(), strict=True
-    ):
+    steps = zip(code.step_names, code.plan.positions, clock.tolist(), strict=True)
+    for name, position, (begin, end) in steps:
+        while position > 0 and position not in lines:  # an operation's reads come before it
+            position -= 1
         if end:
-            yield timeline.Span(debug.step_name(step), stream, lines.get(position, ""), begin, end)
+            yield timeline.Span(name, lane, lines.get(position, ""), begin, end)
 
 
 def _array(x: HostArray, table: Any) -> Array:

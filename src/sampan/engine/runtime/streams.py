@@ -57,11 +57,15 @@ class Ticket:
         self.stream.retire()
         return self.time > 0
 
-    def wait(self) -> None:
-        """Block until it has."""
+    def wait(self, waiter: Stream | None = None) -> None:
+        """Block until it has: for the host's own sake, or for a stream whose work it will do."""
+        if self.is_reached():
+            return
+        pool, began = _pool(), time.monotonic_ns()
         while not self.is_reached():
-            pool = _pool()
             pool.reach(pool.address, self.stream.counter, self.number, _WAIT_SLICE)
+        if timeline.active:
+            timeline.note_wait(self, waiter, began, None)
 
 
 class Stream:
@@ -156,13 +160,27 @@ class Stream:
                     continue
                 if self.inline:
                     self._awaited.append(ticket)
+                    self._drop_reached()  # tiny operations never look, so the list would grow
                     continue
                 known = {**ticket.follows, stream.handle: ticket.number}
-                self.follows = self.follows | {
-                    handle: max(n, self.follows.get(handle, 0)) for handle, n in known.items()
+                self.follows = {
+                    handle: max(n, self.follows.get(handle, 0))
+                    for handle, n in (self.follows | known).items()
+                    if handle in _streams
                 }
                 fields = {queues.AWAITED: stream.counter, queues.AWAITED_VALUE: ticket.number}
-                timeline.note_wait(ticket, self.post(fields, ticket))
+                resumed = self.post(fields, ticket)
+                if timeline.active:
+                    timeline.note_wait(ticket, self, time.monotonic_ns(), resumed)
+
+    def _drop_reached(self, blocked: Ticket | None = None) -> None:
+        with _lock:
+            awaited, self._awaited = self._awaited, []
+            for ticket in awaited:
+                if not ticket.is_reached():
+                    self._awaited.append(ticket)
+                elif timeline.active and ticket is not blocked:  # which has noted its own wait
+                    timeline.note_wait(ticket, self, time.monotonic_ns(), None)
 
     def _outstanding(self) -> list[Ticket]:
         return [*self._awaited, *filter(None, [self.last])]
@@ -173,9 +191,12 @@ class Stream:
 
     def synchronize(self) -> None:
         """Block until it is."""
-        for ticket in self._outstanding():
-            ticket.wait()
-        self._awaited = [ticket for ticket in self._awaited if not ticket.is_reached()]
+        if (last := self.last) is not None:
+            last.wait()
+        for ticket in tuple(self._awaited):
+            blocked = None if ticket.is_reached() else ticket
+            ticket.wait(self)
+            self._drop_reached(blocked)
 
 
 @functools.cache
@@ -233,7 +254,7 @@ def launch(run: Run, stream: Stream) -> None:
         if in_use:
             stream.synchronize()
             for ticket in hazards(run):
-                ticket.wait()
+                ticket.wait(stream)
         run.finish(stream.first_board)
         return
     with _lock:
@@ -244,6 +265,9 @@ def launch(run: Run, stream: Stream) -> None:
         fields[queues.TABLE] = ctypes.addressof(run.table)
         ticket = run.ticket = stream.post(fields, run, sum(run.code.sizes))
         for buffer in run.inputs:
-            buffer.reads = {**(buffer.reads or {}), stream: ticket}
+            reads = buffer.reads or {}
+            if stream not in reads:  # a weight must not keep every stream that ever read it
+                reads = {reader: read for reader, read in reads.items() if not read.time}
+            buffer.reads = {**reads, stream: ticket}
         for buffer in (*(run.inputs[i] for i in run.code.plan.overwrites), *run.new_buffers):
             buffer.written, buffer.reads = ticket, None
