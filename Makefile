@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS ?= .venv/peers
+
+.PHONY: setup demo test lint bench
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: setup
+	$(BIN)/sampan run examples/digits.py
+
+test: setup
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(PEERS)/paddle.done:
+	$(PYTHON) -m venv $(PEERS)/paddle
+	$(PEERS)/paddle/bin/pip install --quiet paddlepaddle==3.3.1 "numpy<2.4"
+	touch $@
+
+$(PEERS)/torch.done:
+	$(PYTHON) -m venv $(PEERS)/torch
+	$(PEERS)/torch/bin/pip install --quiet torch==2.13.0 numpy
+	touch $@
+
+bench: setup $(PEERS)/paddle.done $(PEERS)/torch.done
+	$(BIN)/python benchmarks/compare.py --paddle $(PEERS)/paddle/bin/python --torch $(PEERS)/torch/bin/python
+	$(BIN)/sampan run benchmarks/capture.py
