@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor, upload
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -43,10 +45,11 @@ def is_complex(x: Tensor) -> bool:
     return _tensor("is_complex", x).dtype.is_complex
 
 
+@postponable
 def shape(input: Tensor) -> Tensor:
     """The extents, as an int64 tensor."""
     # Known at once, so that using it as a shape does not cut the recorded work short.
-    return upload(np.array(_tensor("shape", input)._type.shape, np.int64))
+    return upload(np.array(known(_tensor("shape", input)._type.shape), np.int64))
 
 
 def rank(input: Tensor) -> Tensor:
@@ -57,7 +60,7 @@ def rank(input: Tensor) -> Tensor:
 @aliased
 def numel(x: Tensor, name: str | None = None) -> Tensor:
     """The number of elements, as a 0-d int64 tensor."""
-    return upload(np.array(_tensor("numel", x)._type.size, np.int64))
+    return upload(np.array(math.prod(known(_tensor("numel", x)._type.shape)), np.int64))
 
 
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:

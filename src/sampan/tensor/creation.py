@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from sampan.engine.eager.inplace import overwrite
+from sampan.device.place import device_of
+from sampan.engine.eager.inplace import overwrite, placed
+from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached, host_array, share, upload
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ops import creation, elementwise, movement
 from sampan.engine.ops.complex_parts import from_parts
+from sampan.engine.runtime.devices import ACCELERATORS, PINNED, Device
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int, as_number
-from sampan.tensor.options import Maker, delivered, loose_shape, new_type
+from sampan.tensor.options import Maker, creates, delivered, loose_shape, new_type
+from sampan.tensor.postponing import postponable
 from sampan.tensor.triangles import (
     diag,
     diag_embed,
@@ -94,13 +98,8 @@ def _inferred_dtype(data: Any, own: DType) -> DType:
     return dtype_or_default() if own.is_float else dtypes.int64 if own is dtypes.int32 else own
 
 
-def to_tensor(
-    data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True
-) -> Tensor:
-    """A new leaf with a copy of a number, a nested list, an array or a tensor.
-
-    Arrays and tensors keep their dtype; other floating-point data gets the default one.
-    """
+def copy_of(data: Any, dtype: Any = None, device: Device | None = None) -> Tensor:
+    """`to_tensor` for an operand: a tensor stays on its device, and other data may join any."""
     if dtype is not None:
         try:
             dtype = dtypes.as_dtype(dtype)
@@ -119,12 +118,25 @@ def to_tensor(
                 array = array.view(dtypes.bfloat16.numpy)
         elif dtype is None and array is not data:
             dtype = _inferred_dtype(data, own)
-        result = upload(array, dtype)
-    return (
-        result
-        if place is None and stop_gradient
-        else delivered(result, None, place, not stop_gradient)
-    )
+        result = upload(array, dtype, device)
+    return result
+
+
+def to_tensor(
+    data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True
+) -> Tensor:
+    """A new leaf with a copy of a number, a nested list, an array or a tensor.
+
+    Arrays and tensors keep their dtype; other floating-point data gets the default one.
+    """
+    if place is None and not ACCELERATORS:
+        result = copy_of(data, dtype)
+    else:
+        device = device_of(place)
+        result = placed(copy_of(data, dtype, None if this_thread.trace.builder else device), device)
+    if not stop_gradient:
+        result.stop_gradient = False
+    return result
 
 
 def as_tensor(
@@ -135,7 +147,8 @@ def as_tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """`to_tensor` with other names for its options; `paddle.tensor(...)` is the same."""
-    return to_tensor(data, dtype, device, not requires_grad)
+    place = PINNED if pin_memory and ACCELERATORS else device
+    return to_tensor(data, dtype, place, not requires_grad)
 
 
 def asarray(
@@ -163,7 +176,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
         ndarray = ndarray.view(dtypes.bfloat16.numpy)
     usable = ndarray.flags.behaved and ndarray.dtype in dtypes.BY_NUMPY
     usable = usable and not any(stride % ndarray.itemsize for stride in ndarray.strides)
-    return share(ndarray) if usable and ndarray.size else to_tensor(ndarray)
+    return share(ndarray) if usable and ndarray.size else to_tensor(ndarray, place="cpu")
 
 
 def _filled(like: Any, value: Any, dtype: DType) -> Tensor:
@@ -178,6 +191,7 @@ def _filled(like: Any, value: Any, dtype: DType) -> Tensor:
     return creation.full_like(like, value, dtype=dtype)
 
 
+@creates
 @aliased
 def full(
     shape: ShapeLike,
@@ -210,6 +224,7 @@ def fill_constant(
     return full(shape, value, dtype, out=out, device="cpu" if force_cpu else place)
 
 
+@creates
 @aliased
 def full_like(
     x: Tensor,
@@ -258,7 +273,7 @@ def _constant(label: str, value: int, summary: str) -> tuple[Maker, Maker]:
     of_tensor.__name__ = of_tensor.__qualname__ = f"{label}_like"
     of_shape.__doc__ = f"A tensor {summary}."
     of_tensor.__doc__ = f"A tensor {summary}, with the shape and by default the dtype of `x`."
-    return loose_shape(of_shape), aliased(of_tensor)
+    return creates(loose_shape(of_shape)), creates(aliased(of_tensor))
 
 
 zeros, zeros_like = _constant("zeros", 0, "of zeros")
@@ -281,6 +296,8 @@ def _progression(caller: str, start: Any, end: Any, step: Any, dtype: Any, close
     return creation.arange(start, step, count=max(count, 0), dtype=dtype)
 
 
+@creates
+@postponable
 def arange(
     start: Number | Tensor = 0,
     end: Number | Tensor | None = None,
@@ -298,6 +315,8 @@ def arange(
     return delivered(result, out, device, requires_grad)
 
 
+@creates
+@postponable
 def range(
     start: Number | Tensor = 0,
     end: Number | Tensor | None = None,
@@ -318,6 +337,8 @@ def _wide_scalar(value: Any) -> Tensor:
     return full((), value, dtypes.float64)
 
 
+@creates
+@postponable
 def linspace(
     start: Number | Tensor,
     stop: Number | Tensor,
@@ -338,6 +359,8 @@ def linspace(
     return delivered(result, out, device, requires_grad)
 
 
+@creates
+@postponable
 def logspace(
     start: Number | Tensor,
     stop: Number | Tensor,
@@ -351,6 +374,8 @@ def logspace(
     return elementwise.cast(powers, dtype=dtype_or_default(dtype))
 
 
+@creates
+@postponable
 def eye(
     num_rows: IntLike,
     num_columns: IntLike | None = None,
@@ -373,7 +398,8 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     if isinstance(x, Tensor):
         result = elementwise.assign(x)
     else:
-        result = to_tensor(np.atleast_1d(_as_array(x)) if not isinstance(x, np.ndarray) else x)
+        array = x if isinstance(x, np.ndarray) else np.atleast_1d(_as_array(x))
+        result = to_tensor(array) if output is None else copy_of(array)
     if output is None:
         return result
     if output._node is None and not output.stop_gradient and output._type.matches(result._type):

@@ -15,6 +15,7 @@ from sampan.tensor import reduction
 from sampan.tensor.joining import stack
 from sampan.tensor.linalg import matmul, matrix_transpose
 from sampan.tensor.manipulation import cast
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import with_out
 
 __all__ = [
@@ -34,7 +35,7 @@ def _triangle(x: Tensor, upper: bool) -> Tensor:
 
 def _rounding_level(x: Tensor) -> float:
     """The share of the largest singular value that rounding alone can explain."""
-    return float(ml_dtypes.finfo(x.dtype.numpy).eps) * max(x.shape[-2:])
+    return float(ml_dtypes.finfo(x.dtype.numpy).eps) * max(known(x.shape[-2:]))
 
 
 def inverse(x: Tensor, name: str | None = None) -> Tensor:
@@ -57,7 +58,7 @@ def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> T
     """The z with x @ z = y, or else with z @ x = y."""
     if not left:
         return matrix_transpose(decomposition.solve(matrix_transpose(x), matrix_transpose(y)))
-    if y.ndim == 1 or (y.ndim > 1 and y.shape == x.shape[:-1]):
+    if y.ndim == 1 or (y.ndim == x.ndim - 1 and known(y.shape) == known(x.shape[:-1])):
         column = decomposition.solve(x, movement.unsqueeze(y, axes=(-1,)))
         return movement.squeeze(column, axes=(-1,))
     return decomposition.solve(x, y)
@@ -148,6 +149,7 @@ def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | Non
     return matmul(_adjoint(vh) * inverted, _adjoint(u))
 
 
+@postponable
 def matrix_rank(
     x: Tensor,
     tol: Any = None,
@@ -167,6 +169,7 @@ def matrix_rank(
     return reduction.sum(s > movement.unsqueeze(limit, axes=(-1,)), -1)
 
 
+@postponable
 def lstsq(
     x: Tensor,
     y: Tensor,
@@ -181,7 +184,7 @@ def lstsq(
     rcond = _rounding_level(x) if rcond is None else rcond
     solution, rank = matmul(pinv(x, rcond), y), matrix_rank(x, rtol=rcond)
     nothing = creation.full(0, shape=(0,), dtype=x.dtype)
-    overdetermined = x.shape[-2] > x.shape[-1] and driver != "gelsy"
+    overdetermined = known(x.shape)[-2] > x.shape[-1] and driver != "gelsy"
     return (
         solution,
         reduction.sum(abs(matmul(x, solution) - y) ** 2, -min(y.ndim, 2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,10 +19,12 @@ from sampan.tensor.manipulation import (
     along,
     broadcast_tensors,
     index_along,
+    known_extent,
     or_flattened,
     ravel,
     repeated,
 )
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.reduction import converted
 from sampan.tensor.variants import aliased, deliver, in_place, overloaded, with_out
 
@@ -59,8 +62,8 @@ def _vector(index: Tensor, caller: str) -> Tensor:
 def _corner(x: Tensor, like: Tensor, spare: int | None = None) -> movement.Index:
     """The block at the start of `x` that is as large as `like`, but whole along axis `spare`."""
     spare = None if spare is None else rules.axis_index(spare, x.ndim)
-    stops = [None if axis == spare else n for axis, n in enumerate(like.shape)]
-    if like.ndim != x.ndim or any((n or 0) > m for n, m in zip(stops, x.shape, strict=True)):
+    stops = [None if axis == spare else n for axis, n in enumerate(known(like.shape))]
+    if like.ndim != x.ndim or any((n or 0) > m for n, m in zip(stops, known(x.shape), strict=True)):
         raise ValueError(f"an index of shape {list(like.shape)} exceeds the shape {list(x.shape)}")
     return tuple((None, stop, None) for stop in stops)
 
@@ -137,6 +140,7 @@ def _scatter_elements(
 
 
 @overloaded(_scatter_elements, "dim")
+@postponable
 def scatter(
     x: Tensor,
     index: Tensor,
@@ -151,7 +155,7 @@ def scatter(
         raise ValueError(
             f"scatter: updates of shape {list(updates.shape)} are no rows of {list(x.shape)}"
         )
-    if index.ndim and 0 <= index.shape[0] < updates.shape[0]:
+    if index.ndim and known_extent(index, 0) < known_extent(updates, 0):
         updates = along(updates, 0, 0, index.shape[0])
     if not overwrite:
         x = indexing.put(x, index, 0, axis=0, combine="set", bounds=bounds)
@@ -190,6 +194,8 @@ def repeat_interleave(
     x, axis = or_flattened(x, axis)
     axis = rules.axis_index(axis, x.ndim)
     counts = host_array(repeats) if isinstance(repeats, Tensor) else np.asarray(as_int(repeats))
+    if counts.ndim or output_size is not None:
+        known_extent(x, axis)
     if counts.min(initial=0) < 0 or counts.shape not in ((), (x.shape[axis],)):
         raise ValueError(
             f"repeat_interleave: repeats {counts} do not suit an axis of size {x.shape[axis]}"
@@ -240,12 +246,14 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
     return movement.reshape_like(added, x)
 
 
+@postponable
 def scatter_nd(index: Tensor, updates: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`scatter_nd_add` into zeros of a given shape."""
     zeros = creation.full(0, shape=as_ints(shape), dtype=updates.dtype)
     return scatter_nd_add(zeros, index, updates)
 
 
+@postponable
 def index_put(
     x: Tensor,
     indices: Sequence[Tensor],
@@ -275,7 +283,7 @@ def combinations(
     if x.ndim != 1 or r < 0:
         raise ValueError(f"combinations: cannot choose {r} from a tensor of shape {list(x.shape)}")
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    choices = list(choose(range(x.shape[0]), r))
+    choices = list(choose(range(known_extent(x, 0)), r))
     return select(x, np.reshape(choices, (len(choices), r)) if r else [])
 
 
@@ -330,7 +338,7 @@ def _put_reduced(
     if reduce not in ("mul", "multiply"):
         raise ValueError(f"put_along_axis: {reduce!r} is not assign, add, mean, mul, amax or amin")
     x = elementwise.assign(x) if include_self else _put(x, index, 1, axis, "set")
-    for i in range(index.shape[axis]):  # one at a time, since indices may repeat
+    for i in range(known_extent(index, axis)):  # one at a time, since indices may repeat
         place, factor = along(index, axis, i, i + 1), along(values, axis, i, i + 1)
         x = _put(x, place, take_along_axis(x, place, axis) * factor, axis, "set")
     return x
@@ -404,7 +412,7 @@ def _masked(x: Tensor, mask: Tensor, caller: str) -> tuple[Tensor, Any]:
     """`x` broadcast against a mask, and the flat positions where that holds."""
     if mask.dtype is not dtypes.bool_:
         raise ValueError(f"{caller}: the mask must be bool, but is {mask.dtype.label}")
-    shape = rules.broadcast_shape(x._type.shape, mask._type.shape)
+    shape = rules.broadcast_shape(known(x._type.shape), mask._type.shape)
     x = x if shape == x._type.shape else movement.expand(x, shape=shape)
     return x, np.flatnonzero(np.broadcast_to(host_array(mask), shape))
 
@@ -420,7 +428,7 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
     """`x` with the elements of `value`, in turn, wherever the mask holds."""
     x, positions = _masked(x, mask, "masked_scatter")
-    if len(positions) > value._type.size:
+    if len(positions) > math.prod(known(value.shape)):
         raise ValueError(f"masked_scatter: {value._type.size} values cannot fill {len(positions)}")
     return movement.reshape_like(scatter(ravel(x), upload(positions), ravel(value)), x)
 

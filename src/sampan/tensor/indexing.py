@@ -22,7 +22,8 @@ from sampan.engine.ops.indexing import Bounds, checked_index, put, take
 from sampan.engine.ops.movement import Index, set_slice, slice_
 from sampan.tensor.arguments import as_number
 from sampan.tensor.attach import extends_tensor
-from sampan.tensor.creation import to_tensor
+from sampan.tensor.creation import copy_of
+from sampan.tensor.postponing import NotYetKnown, postponed
 
 _ALL = (None, None, None)
 _BOUNDS = Bounds("indexing")
@@ -163,7 +164,7 @@ def _as_value(value: Any, x: Tensor) -> Tensor:
     if isinstance(value, int | float):
         return creation.full(value, shape=(), dtype=x.dtype)
     if isinstance(value, np.ndarray | np.generic | list | tuple | complex):
-        return to_tensor(value, x.dtype)
+        return copy_of(value, x.dtype)
     raise ValueError(f"indexing: cannot assign a {type(value).__name__} to a tensor's elements")
 
 
@@ -196,18 +197,34 @@ def _needs_gradients(*tensors: Tensor | None) -> bool:
     return tracking and any(x is not None and not x.stop_gradient for x in tensors)
 
 
+def _with_items_set(x: Tensor, index: Any, value: Any) -> Tensor:
+    result = elementwise.assign(x)
+    result[index] = value
+    return result
+
+
 @extends_tensor
 class _Indexing(Tensor):
     def __getitem__(self, index: Any) -> Tensor:
         if type(index) is int:
             return slice_(self, index=(index,))
-        basic, picks = _parsed(self, index)
-        if not picks:
-            return slice_(self, index=basic)
-        chosen = _selection(slice_(self, index=basic) if basic else self, picks)
+        try:
+            basic, picks = _parsed(self, index)
+            if not picks:
+                return slice_(self, index=basic)
+            chosen = _selection(slice_(self, index=basic) if basic else self, picks)
+        except NotYetKnown as reason:
+            return postponed(reason, operator.getitem, (self, index), {})
         return take(chosen.merged, chosen.positions, axis=chosen.axis, bounds=_BOUNDS)
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        try:
+            self._set_items(index, value)
+        except NotYetKnown as missing:
+            reason = missing
+            modify(self, lambda old: postponed(reason, _with_items_set, (old, index, value), {}))
+
+    def _set_items(self, index: Any, value: Any) -> None:
         basic, picks = _parsed(self, index)
         value = _as_value(value, self)
         view = slice_(self, index=basic) if basic else self

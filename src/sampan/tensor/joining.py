@@ -16,7 +16,9 @@ from sampan.tensor.manipulation import (
     atleast_3d,
     broadcast_tensors,
     index_along,
+    known_extent,
 )
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased, with_out
 
 __all__ = [
@@ -82,10 +84,11 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return concat([movement.reshape(z, shape=(-1, 1)) if z.ndim < 2 else z for z in pieces], 1)
 
 
+@postponable
 def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     """A matrix with the inputs along its diagonal."""
     blocks = [atleast_2d(z) for z in _tensors(inputs, "block_diag")]
-    edges = [0, *itertools.accumulate(block.shape[-1] for block in blocks)]
+    edges = [0, *itertools.accumulate(known_extent(block, -1) for block in blocks)]
     return concat(
         [
             movement.pad(block, 0, widths=((0, 0), (edges[i], edges[-1] - edges[i + 1])))
@@ -102,6 +105,7 @@ def cartesian_prod(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return movement.flatten(stack(broadcast_tensors(axes), -1), first=0, last=-2 if x[1:] else -1)
 
 
+@postponable
 def split(
     x: Tensor, num_or_sections: int | Sequence[IntLike], axis: IntLike = 0, name: str | None = None
 ) -> list[Tensor]:
@@ -129,7 +133,7 @@ def tensor_split(
         return [along(x, axis, start, stop) for start, stop in itertools.pairwise(cuts)]
     if num_or_indices < 1:
         raise ValueError(f"tensor_split: cannot make {num_or_indices} pieces")
-    size, longer = divmod(extent, num_or_indices)
+    size, longer = divmod(known([extent])[0], num_or_indices)
     return split(x, [size + (i < longer) for i in range(num_or_indices)], axis)
 
 
@@ -153,7 +157,7 @@ def dsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tens
 @aliased
 def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     """A view for each position along an axis."""
-    positions = range(_extent(input, axis))
+    positions = range(*known([_extent(input, axis)]))
     return [movement.slice_(input, index=index_along(input.ndim, axis, i)) for i in positions]
 
 
@@ -162,7 +166,7 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     extent = _extent(x, axis)
     if num is not None and not rules.agree(num, extent):
         raise ValueError(f"unstack: num is {num}, but axis {axis} has size {extent}")
-    pieces = split(x, num or extent, axis) if extent else []
+    pieces = split(x, num or known([extent])[0], axis) if extent else []
     return [movement.squeeze(piece, axes=(axis,)) for piece in pieces]
 
 

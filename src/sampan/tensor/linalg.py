@@ -11,8 +11,9 @@ from sampan.engine.ops import creation, movement, reduction, rules
 from sampan.engine.ops import matmul as products
 from sampan.tensor.arguments import as_ints
 from sampan.tensor.einsum import Label, contract
-from sampan.tensor.manipulation import atleast_2d, diagonal, ravel, roll, swapped
+from sampan.tensor.manipulation import atleast_2d, diagonal, known_extent, ravel, roll, swapped
 from sampan.tensor.math import clip, same_shape
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.reduction import converted, sum
 from sampan.tensor.variants import aliased, also_from, in_place, rebinding, with_out
 
@@ -168,17 +169,18 @@ def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -
     """The cross product along an axis of three elements, by default the first such."""
     if axis is None or axis == 9:
         axis = x.shape.index(3) if 3 in x.shape else 0
-    fits = x.ndim > 0 and same_shape(x, y) and x.shape[rules.axis_index(axis, x.ndim)] == 3
+    fits = x.ndim > 0 and same_shape(x, y) and known_extent(x, axis) == 3
     _require(fits, "cross", f"one shape, with 3 elements along axis {axis}", x, y)
     return roll(x * roll(y, -1, axis) - roll(x, -1, axis) * y, -1, axis)
 
 
+@postponable
 def vander(
     x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None
 ) -> Tensor:
     """A row of the first `n` powers of each element of a vector."""
     _require(x.ndim == 1 and (n or 0) >= 0, "vander", "a vector and n of at least 0", x)
-    n = x.shape[0] if n is None else n
+    n = known(x.shape)[0] if n is None else n
     start, step = (0, 1) if increasing else (n - 1, -1)
     return movement.unsqueeze(x, axes=(1,)) ** creation.arange(start, step, count=n, dtype=x.dtype)
 

@@ -12,6 +12,7 @@ from sampan.engine.ir.views import View
 from sampan.engine.ops import complex as parts
 from sampan.engine.ops import elementwise, movement, rearrangement, rules
 from sampan.tensor.arguments import AxesLike, IntLike, ShapeLike, as_axes, as_int, as_ints
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased, also_from, overloaded, packing, rebinding
 
 __all__ = [
@@ -38,6 +39,11 @@ def along(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
     return movement.slice_(x, index=index_along(x.ndim, axis, (start, stop, None)))
 
 
+def known_extent(x: Tensor, axis: int) -> int:
+    """The extent of an axis, to compute with."""
+    return known([x._type.shape[rules.axis_index(axis, x.ndim)]])[0]
+
+
 def or_flattened(x: Tensor, axis: IntLike | None) -> tuple[Tensor, int]:
     """A tensor and its axis, where None stands for the one axis of the flattened tensor."""
     return (ravel(x), 0) if axis is None else (x, as_int(axis, "an axis"))
@@ -56,6 +62,7 @@ def reshape(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
 
 
 @packing
+@postponable
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
     """`x` in another shape, or its bits read as another dtype."""
     if isinstance(shape_or_dtype, list | tuple | int | Tensor):
@@ -64,9 +71,10 @@ def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
     return x if dtype is x.dtype else rearrangement.reinterpret(x, dtype=dtype)
 
 
+@postponable
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
     """`x` in the shape of `other`."""
-    return movement.reshape(x, shape=other._type.shape)
+    return movement.reshape(x, shape=known(other._type.shape))
 
 
 @aliased
@@ -83,8 +91,8 @@ def ravel(input: Tensor) -> Tensor:
 @aliased
 def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`x` with one axis divided into several."""
-    axis = rules.axis_index(axis, x.ndim)
-    return movement.reshape(x, shape=rules.with_extent(x._type.shape, axis, *as_ints(shape)))
+    axis, extents = rules.axis_index(axis, x.ndim), known(x._type.shape)
+    return movement.reshape(x, shape=rules.with_extent(extents, axis, *as_ints(shape)))
 
 
 @aliased
@@ -170,11 +178,12 @@ def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return movement.expand_like(x, y)
 
 
+@postponable
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """The tensors, all broadcast to one shape."""
     if not input:
         raise ValueError("broadcast_tensors: expected at least one tensor")
-    shape = rules.broadcast_shape(*(x._type.shape for x in input))
+    shape = rules.broadcast_shape(*(known(x._type.shape) for x in input))
     return [movement.expand(x, shape=shape) for x in input]
 
 
@@ -216,11 +225,13 @@ def _ranges(ndim: int, axes: Any, starts: Any, ends: Any, strides: Any = None) -
     return tuple(index)
 
 
+@postponable
 def slice(input: Tensor, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike) -> Tensor:
     """A view of a range along each of some axes."""
     return movement.slice_(input, index=_ranges(input.ndim, axes, starts, ends))
 
 
+@postponable
 def strided_slice(
     x: Tensor,
     axes: Sequence[int],
@@ -233,6 +244,7 @@ def strided_slice(
     return movement.slice_(x, index=_ranges(x.ndim, axes, starts, ends, strides))
 
 
+@postponable
 def slice_scatter(
     x: Tensor,
     value: Tensor,
@@ -246,6 +258,7 @@ def slice_scatter(
     return movement.set_slice(x, value, index=_ranges(x.ndim, axes, starts, ends, strides))
 
 
+@postponable
 def select_scatter(
     x: Tensor, values: Tensor, axis: int, index: int, name: str | None = None
 ) -> Tensor:
@@ -253,9 +266,10 @@ def select_scatter(
     return movement.set_slice(x, values, index=index_along(x.ndim, axis, as_int(index)))
 
 
+@postponable
 def narrow(input: Tensor, dim: int, start: IntLike, length: int) -> Tensor:
     """A view of `length` positions along an axis."""
-    extent, first = input.shape[rules.axis_index(dim, input.ndim)], as_int(start)
+    extent, first = known_extent(input, dim), as_int(start)
     if not -extent <= first <= extent:
         raise IndexError(f"narrow: start {first} is out of range for an axis of size {extent}")
     first += extent if first < 0 else 0
@@ -264,6 +278,7 @@ def narrow(input: Tensor, dim: int, start: IntLike, length: int) -> Tensor:
     return along(input, dim, first, first + length)
 
 
+@postponable
 def crop(
     x: Tensor,
     shape: ShapeLike | None = None,
@@ -305,7 +320,7 @@ def roll(x: Tensor, shifts: ShapeLike, axis: AxesLike = None, name: str | None =
     if len(amounts) != len(axes):
         raise ValueError(f"roll: the shifts {list(amounts)} do not pair with the axes {list(axes)}")
     for amount, a in zip(amounts, axes, strict=True):
-        extent = x.shape[rules.axis_index(a, x.ndim)]
+        extent = known_extent(x, a)
         cut = -(amount % extent) if extent > 0 else -amount
         x = movement.concat(along(x, a, cut, None), along(x, a, 0, cut), axis=a)
     return x

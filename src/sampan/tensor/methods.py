@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sampan.device.place import Place, as_place, device_name, place_of
-from sampan.engine.eager.inplace import overwrite, rebind
+from sampan.device.place import Place, device_name, device_of, place_of
+from sampan.engine.eager.inplace import overwrite, placed, rebind
+from sampan.engine.eager.ordering import note_host_wait
 from sampan.engine.eager.tensor import Size, Tensor, detached
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ops import elementwise, movement, rules
@@ -17,6 +18,7 @@ from sampan.engine.ops.creation import coordinates
 from sampan.tensor import creation
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.options import refill
+from sampan.tensor.postponing import known
 
 
 class TensorSize(int):
@@ -33,7 +35,11 @@ def _layout(x: Tensor) -> views.View:
 
 
 def _as_partner(other: Any, x: Tensor) -> Tensor:
-    return other if isinstance(other, Tensor) else creation.to_tensor(other, x.dtype)
+    return other if isinstance(other, Tensor) else creation.copy_of(other, x.dtype)
+
+
+def _beside(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    return {**options, "device": x.place} if options.get("device") is None else options
 
 
 def _initial_value(*args: Any, value: Any = None, dtype: Any = None, place: Any = None) -> Tensor:
@@ -42,7 +48,7 @@ def _initial_value(*args: Any, value: Any = None, dtype: Any = None, place: Any 
     if value is None:
         value, place = args[0], args[1] if len(args) > 1 else place
     if isinstance(value, Tensor) and dtype is None:
-        return value
+        return value if place is None else value.to(device=place)
     if isinstance(value, Size):
         return _initial_value(*value, dtype=dtype, place=place)
     keeps_dtype = isinstance(value, np.ndarray)
@@ -146,7 +152,7 @@ class _Methods(Tensor):
     @property
     def device(self) -> str:
         """The name of the tensor's device."""
-        return device_name(self.place)
+        return device_name(self.place).replace("gpu:", "cuda:")
 
     @property
     def is_cuda(self) -> bool:
@@ -155,19 +161,19 @@ class _Methods(Tensor):
 
     def get_device(self) -> int:
         """The number of the tensor's device, or -1 for the host."""
-        return -1 if self.place.is_cpu_place() else self.place.get_device_id()
+        return -1 if self._storage.device.is_host else self.place.get_device_id()
 
     def cpu(self) -> Tensor:
         """This tensor on the host."""
-        return self
+        return self.to(device="cpu")
 
-    def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
+    def cuda(self, device_id: Any = None, blocking: bool = True) -> Tensor:
         """This tensor on a GPU."""
-        return self.to(f"gpu:{device_id or 0}")
+        return self.to(device="gpu" if device_id is None else device_id, blocking=blocking)
 
     def pin_memory(self, blocking: bool = True) -> Tensor:
         """This tensor in host memory that a GPU can reach."""
-        return self.to("gpu_pinned")
+        return self.to(device="gpu_pinned", blocking=blocking)
 
     def astype(self, dtype: Any) -> Tensor:
         """This tensor if it has the dtype, or else a converted copy."""
@@ -192,19 +198,25 @@ class _Methods(Tensor):
         for x in (*args, other):
             if isinstance(x, Tensor):
                 device, dtype = x.place, x.dtype
+            elif isinstance(x, bool):
+                blocking = x
             elif isinstance(x, Place) or (isinstance(x, str) and x not in dtypes.BY_LABEL):
                 device = x
-            elif x is not None and not isinstance(x, bool):
+            elif x is not None:
                 dtype = x
-        as_place(device)
         result = self if dtype is None else self.astype(dtype)
+        if device is not None:
+            source, target = self._storage.device, device_of(device)
+            result = placed(result, target)
+            if source is not target and blocking is not False and not non_blocking:
+                note_host_wait(source if target.is_host else target)
         return elementwise.assign(self) if copy and result is self else result
 
     def _to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Tensor:
-        return self.to(device=device, dtype=dtype)
+        return self.to(device=device, dtype=dtype, blocking=blocking)
 
     def _copy_to(self, place: Any, blocking: bool = True) -> Tensor:
-        return detached(self).to(device=place, copy=True)
+        return detached(self).to(device=place, blocking=blocking, copy=True)
 
     # Writing
 
@@ -242,7 +254,7 @@ class _Methods(Tensor):
         """Take the values of an array or a tensor of the same shape and dtype, outside autograd."""
         if not isinstance(value, Tensor | np.ndarray):
             raise AssertionError(f"set_value: expected an array or a tensor, not {type(value)}")
-        fresh = creation.to_tensor(value)
+        fresh = creation.copy_of(value)
         if not fresh._type.matches(self._type):
             raise AssertionError(f"set_value: '{self.name}' is {self._type}, not {fresh._type}")
         overwrite(self, fresh)
@@ -254,7 +266,7 @@ class _Methods(Tensor):
         if src._type.matches(self._type):
             self.set_value(src)
         else:
-            self.data = creation.to_tensor(src)
+            self.data = creation.to_tensor(src, place=self.place)
         return self
 
     def fill_(self, value: Any) -> Tensor:
@@ -275,7 +287,7 @@ class _Methods(Tensor):
             )
         *rows, column = (coordinates(self, axis=axis) for axis in range(self.ndim))
         if wrap:
-            rows[0] = rows[0] % (self.shape[-1] + 1)
+            rows[0] = rows[0] % (known(self.shape[-1:])[0] + 1)
         chosen = (column - row == offset for row in rows)
         self[functools.reduce(elementwise.logical_and, chosen)] = value
         return self
@@ -292,13 +304,13 @@ class _Methods(Tensor):
 
     def new_full(self, size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
         """`full`, by default in this tensor's dtype."""
-        return creation.full(size, fill_value, dtype or self.dtype, **options)
+        return creation.full(size, fill_value, dtype or self.dtype, **_beside(self, options))
 
 
 def _new_like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: Tensor, *size: Any, dtype: Any = None, **options: Any) -> Tensor:
         """A new tensor, by default in this one's dtype."""
-        return make(*size, dtype=dtype or self.dtype, **options)
+        return make(*size, dtype=dtype or self.dtype, **_beside(self, options))
 
     return method
 

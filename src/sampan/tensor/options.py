@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from sampan.device import as_place
-from sampan.engine.eager.inplace import modify
+from sampan.device import device_of
+from sampan.engine.eager.inplace import modify, placed
 from sampan.engine.eager.recorder import this_thread
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops.elementwise import where
+from sampan.engine.runtime.devices import ACCELERATORS, PINNED
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import as_ints
-from sampan.tensor.variants import deliver
+from sampan.tensor.postponing import NotYetKnown, postponed
+from sampan.tensor.variants import Function, deliver
 
 Maker = Callable[..., Tensor]
 
@@ -41,7 +43,7 @@ def delivered(
 ) -> Tensor:
     """A new tensor, where and as the keyword options ask."""
     if device is not None:
-        as_place(device)
+        result = placed(result, device_of(device))
     if out is not None:
         result = deliver(result, out)
     if requires_grad:
@@ -49,8 +51,41 @@ def delivered(
     return result
 
 
+def creates(function: Function) -> Function:
+    """Make a function's result on the device that it is asked for, or in pinned memory.
+
+    By default that is the current device, or for a `_like` function its argument's.
+    """
+    if not ACCELERATORS:
+        return function
+    from sampan.engine.eager.placing import home, making_on
+
+    follows_argument = function.__name__.endswith("_like")
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        asked = kwargs.get("device")
+        device = device_of(home.get() if asked is None else asked)
+        with making_on(device):
+            result = function(*args, **kwargs)
+        if kwargs.get("out") is not None or this_thread.trace.builder is not None:
+            return result
+        if kwargs.get("pin_memory"):
+            device = PINNED
+        elif follows_argument:
+            return result
+        if result._storage.device is device:
+            return placed(result, device)
+        return delivered(detached(result), None, device, not result.stop_gradient)
+
+    return cast(Function, call)
+
+
 def loose_shape(function: Maker) -> Maker:
-    """Let the leading shape also be given as separate integers, or as `size`."""
+    """Let the leading shape also be given as separate integers, or as `size`.
+
+    The function is `postponable` too.
+    """
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Tensor:
@@ -58,6 +93,9 @@ def loose_shape(function: Maker) -> Maker:
             args = (args,)
         elif "size" in kwargs:
             kwargs["shape"] = kwargs.pop("size")
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except NotYetKnown as reason:
+            return postponed(reason, function, args, kwargs)
 
     return call

@@ -13,7 +13,8 @@ from sampan.engine.ops import creation, elementwise, movement, sampling
 from sampan.engine.ops.complex_parts import from_parts
 from sampan.framework.dtype import finfo
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int
-from sampan.tensor.options import delivered, loose_shape, new_type, refill
+from sampan.tensor.options import creates, delivered, loose_shape, new_type, refill
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -42,12 +43,14 @@ def _unit(like: Tensor) -> Tensor:
 def _normal(like: Tensor | TensorType, mean: Any, std: Any, seed: int = 0) -> Tensor:
     if not like.dtype.is_complex:
         return creation.gaussian(like, _key(seed), mean, std)
-    part = tensor_type(tuple(like.shape), dtypes.real_part(like.dtype))
+    part = tensor_type(known(tuple(like.shape)), dtypes.real_part(like.dtype))
     source = Generator(seed) if seed else default_generator
     real, imag = (creation.gaussian(part, source.next_key(), 0, math.sqrt(0.5)) for _ in "ri")
     return from_parts(real, imag) * std + mean
 
 
+@creates
+@postponable
 def uniform(
     shape: ShapeLike,
     dtype: Any = None,
@@ -65,6 +68,8 @@ def uniform(
     return delivered(result, out, device, requires_grad)
 
 
+@creates
+@postponable
 def gaussian(
     shape: ShapeLike,
     mean: Any = 0.0,
@@ -82,6 +87,7 @@ def gaussian(
     return delivered(result, out, device, requires_grad)
 
 
+@creates
 @loose_shape
 def rand(
     shape: ShapeLike,
@@ -97,6 +103,7 @@ def rand(
     return uniform(shape, dtype, 0.0, 1.0, out=out, device=device, requires_grad=requires_grad)
 
 
+@creates
 @loose_shape
 def randn(
     shape: ShapeLike,
@@ -183,6 +190,7 @@ def _integers(like: Tensor | TensorType, low: IntLike, high: IntLike | None) -> 
     return creation.randint(like, _key(), low, high)
 
 
+@creates
 @aliased
 def randint(
     low: IntLike = 0,
@@ -195,6 +203,7 @@ def randint(
     return _integers(new_type("randint", shape, dtype or dtypes.int64), low, high)
 
 
+@postponable
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: Any = None, name: str | None = None
 ) -> Tensor:
@@ -202,6 +211,8 @@ def randint_like(
     return _integers(_like(x, dtype), low, high)
 
 
+@creates
+@postponable
 def randperm(
     n: IntLike,
     dtype: Any = "int64",

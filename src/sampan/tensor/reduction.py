@@ -12,9 +12,10 @@ from sampan.engine.ops import elementwise, movement, rearrangement, reduction, r
 from sampan.engine.ops.elementwise import cast, isnan, where
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import AxesLike, as_axes, as_int
-from sampan.tensor.manipulation import along, or_flattened
+from sampan.tensor.manipulation import along, known_extent, or_flattened
 from sampan.tensor.math import logaddexp
 from sampan.tensor.ops import as_float
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased, deliver, in_place, with_out
 
 __all__ = [
@@ -124,11 +125,12 @@ def logsumexp(
     return result if keepdim else movement.squeeze(result, axes=axes)
 
 
+@postponable
 def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
     """`x` summed to the shape of `target`, which must broadcast to it."""
     rules.require_broadcast(target._type.shape, x._type.shape, "reduce_as: a target")
     lead = x.ndim - target.ndim
-    axes = (*range(lead), *(lead + a for a, n in enumerate(target.shape) if n == 1))
+    axes = (*range(lead), *(lead + a for a, n in enumerate(known(target.shape)) if n == 1))
     return movement.reshape_like(sum(x, axes) if axes else x, target)
 
 
@@ -160,13 +162,14 @@ def cumprod(
     return reduction.cumprod(x, axis=axis)
 
 
+@postponable
 def logcumsumexp(
     x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None
 ) -> Tensor:
     """log(cumsum(exp(x))), without overflow or underflow."""
     x, axis = or_flattened(as_float(converted(x, dtype)), axis)
     result = elementwise.assign(x)
-    extent = x.shape[rules.axis_index(axis, x.ndim)] if x.ndim else 1
+    extent = known_extent(x, axis) if x.ndim else 1
     for doubling in range(math.ceil(math.log2(extent or 1))):
         reach = 1 << doubling
         merged = logaddexp(along(result, axis, reach, None), along(result, axis, 0, -reach))

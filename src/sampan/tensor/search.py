@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sampan.engine.eager import inplace
-from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ops import elementwise, movement, ordering, reduction, rules
@@ -16,6 +16,7 @@ from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import IntLike, as_int
 from sampan.tensor.gathering import select, take_along_axis
 from sampan.tensor.manipulation import along, or_flattened, ravel
+from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted
 from sampan.tensor.variants import aliased, also_from, with_out
 
@@ -73,7 +74,9 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     if x.ndim == 0:
         raise ValueError("nonzero: a 0-d tensor has no positions")
     found = np.nonzero(host_array(x))
-    return tuple(map(upload, found)) if as_tuple else upload(np.stack(found, 1))
+    if as_tuple:
+        return tuple(inplace.upload_beside(x, positions) for positions in found)
+    return inplace.upload_beside(x, np.stack(found, 1))
 
 
 def where_(condition: Tensor, x: Tensor, y: Any = None, name: str | None = None) -> Tensor:
@@ -81,9 +84,10 @@ def where_(condition: Tensor, x: Tensor, y: Any = None, name: str | None = None)
     return inplace.modify(x, lambda old, other: where(condition, old, other), y)
 
 
+@postponable
 def argwhere(input: Tensor) -> Tensor:
     """The positions of the non-zero elements, one row for each."""
-    return upload(np.argwhere(host_array(input)))
+    return inplace.upload_beside(input, np.argwhere(host_array(input)))
 
 
 class ValuesAndIndices(NamedTuple):
@@ -230,7 +234,9 @@ def isin(
 
 
 def _with_extras(values: Tensor, extras: list[tuple[bool, Any]], dtype: DType) -> Any:
-    wanted = [upload(np.ravel(array), dtype) for asked, array in extras if asked]
+    wanted = [
+        inplace.upload_beside(values, np.ravel(array), dtype) for asked, array in extras if asked
+    ]
     return (values, *wanted) if wanted else values
 
 

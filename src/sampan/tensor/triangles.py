@@ -13,7 +13,8 @@ from sampan.engine.ir.types import TensorType
 from sampan.engine.ir.views import inverse
 from sampan.engine.ops import creation, elementwise, movement, rules
 from sampan.tensor.arguments import IntLike, Number, as_int
-from sampan.tensor.options import delivered, new_type
+from sampan.tensor.options import creates, delivered, new_type
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 
@@ -59,11 +60,15 @@ def _positions(find: Any, row: IntLike, col: IntLike | None, offset: int, dtype:
     return upload(np.stack(find(like.shape[0], as_int(offset), like.shape[1])), like.dtype)
 
 
+@creates
+@postponable
 def tril_indices(row: int, col: int, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns of what `tril` keeps."""
     return _positions(np.tril_indices, row, col, offset, dtype or dtypes.int64)
 
 
+@creates
+@postponable
 def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns of what `triu` keeps."""
     return _positions(np.triu_indices, row, col, offset, dtype or dtypes.int64)
@@ -86,7 +91,7 @@ def diag(x: Tensor, offset: int = 0, padding_value: Number = 0, name: str | None
     if x.ndim < 2:
         padding = creation.full(padding_value, shape=(), dtype=x.dtype)
         return _on_diagonal(movement.reshape(x, shape=(-1,)), offset, padding)
-    rows, columns = x.shape
+    rows, columns = known(x.shape)
     top, left = max(-offset, 0), max(offset, 0)
     start, count = top * columns + left, max(min(rows - top, columns - left), 0)
     steps = (start, start + count * (columns + 1), columns + 1)

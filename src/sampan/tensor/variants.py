@@ -12,6 +12,7 @@ from sampan.engine.eager import inplace
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ops.elementwise import assign
+from sampan.tensor.postponing import NotYetKnown, postponed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,18 +57,24 @@ def _respelled(function: Any, takes_out: bool) -> Any:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if not kwargs or unusual.isdisjoint(kwargs):
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except NotYetKnown as reason:
+                return postponed(reason, function, args, kwargs)
         out = kwargs.pop("out", None) if takes_out else None
         renamed = {meanings.get(key, key): value for key, value in kwargs.items()}
         if len(renamed) < len(kwargs):
             raise ValueError(f"{function.__name__}: {list(kwargs)} name one argument twice")
-        return deliver(function(*args, **renamed), out)
+        return deliver(call(*args, **renamed), out)
 
     return call
 
 
 def aliased(function: Function) -> Function:
-    """Let a function also take `input` for `x`, `dim` for `axis` and so on."""
+    """Let a function also take `input` for `x`, `dim` for `axis` and so on.
+
+    It is `postponable` too.
+    """
     return cast(Function, _respelled(function, takes_out=False))
 
 

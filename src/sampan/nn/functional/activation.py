@@ -9,11 +9,11 @@ from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
-from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops import activation as ops
 from sampan.engine.ops import creation, elementwise, movement, normalization, reduction, rules
 from sampan.engine.ops.elementwise import logical_or, where
 from sampan.tensor.arguments import as_int
+from sampan.tensor.manipulation import known_extent
 from sampan.tensor.ops import sigmoid, tanh, tanh_
 from sampan.tensor.variants import aliased, in_place, with_out
 
@@ -261,8 +261,8 @@ def gumbel_softmax(
 def _split_axis(what: str, x: Tensor, axis: int, parts: int) -> tuple[int, int]:
     """The axis counted from the front, and its extent over `parts`."""
     axis = rules.axis_index(axis, x.ndim)
-    extent = x.shape[axis] if x.ndim else 1
-    if parts < 1 or extent == UNKNOWN or extent % parts:
+    extent = known_extent(x, axis) if x.ndim else 1
+    if parts < 1 or extent % parts:
         raise ValueError(f"{what}: axis {axis} of shape {list(x.shape)} does not split by {parts}")
     return axis, extent // parts
 

@@ -15,6 +15,8 @@ from sampan.engine.ops import elementwise, indexing, movement, pooling, reductio
 from sampan.engine.ops.window_geometry import tap_positions
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional import spatial
+from sampan.tensor.manipulation import known_extent
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -33,7 +35,7 @@ _BOUNDS = indexing.Bounds("adaptive pooling", wraps=False)
 def _bin_counts(caller: str, size: Any, extents: Shape) -> Shape:
     size = size if isinstance(size, tuple) else (size,) * len(extents)
     if len(size) == len(extents):
-        size = tuple(extent if n is None else n for n, extent in zip(size, extents, strict=True))
+        size = tuple(known([e])[0] if n is None else n for n, e in zip(size, extents, strict=True))
     counts = spatial.per_axis(caller, "output_size", size, len(extents))
     if min(counts) < 1 or 0 in extents:
         raise ValueError(f"{caller}: cannot pool {list(extents)} to {list(counts)}")
@@ -48,7 +50,7 @@ def _bin_edges(extent: int, count: int) -> tuple[Any, Any]:
 def _side_by_side(x: Tensor, counts: Shape, fill: float) -> tuple[Tensor, Shape, Sliding]:
     """`x` with uneven bins set apart and filled up to one length, and the window that fits one."""
     for axis, count in enumerate(counts, 2):
-        extent = x.shape[axis]
+        extent = known_extent(x, axis)
         if extent % count:
             starts, ends = _bin_edges(extent, count)
             taps = starts[:, None] + np.arange((ends - starts).max())
@@ -59,6 +61,7 @@ def _side_by_side(x: Tensor, counts: Shape, fill: float) -> tuple[Tensor, Shape,
     return x, kernel, Sliding(kernel, ((0, 0),) * len(kernel), (1,) * len(kernel))
 
 
+@postponable
 def bin_averages(rank: int, x: Tensor, output_size: Any, data_format: str) -> Tensor:
     """Adaptive average pooling over `rank` spatial axes."""
     caller = f"adaptive_avg_pool{rank}d"
@@ -89,6 +92,7 @@ def _global_maxima(x: Tensor) -> tuple[Tensor, Tensor]:
     return movement.unsqueeze(y, axes=axes), movement.unsqueeze(where, axes=axes)
 
 
+@postponable
 def bin_maxima(rank: int, x: Tensor, output_size: Any, return_mask: bool) -> Any:
     """Adaptive max pooling over `rank` spatial axes."""
     caller = f"adaptive_max_pool{rank}d"

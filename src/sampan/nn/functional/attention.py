@@ -14,6 +14,8 @@ from sampan.engine.ops.movement import squeeze, transpose, unsqueeze
 from sampan.engine.ops.normalization import softmax
 from sampan.nn.functional.common import dropout
 from sampan.nn.functional.resize import repeated
+from sampan.tensor.manipulation import known_extent
+from sampan.tensor.postponing import postponable
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -34,7 +36,7 @@ def attend(
     is_causal: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The result and the weights of attention on [batch, head, position, feature] tensors."""
-    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    scale = 1 / math.sqrt(known_extent(query, -1)) if scale is None else scale
     scores = matmul(query * scale, key, tx=False, ty=True)
     if mask is not None and mask.dtype is dtypes.bool_:
         scores = where(mask, scores, -math.inf)
@@ -49,6 +51,7 @@ def attend(
     return matmul(weights, value, tx=False, ty=False), weights
 
 
+@postponable
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -73,7 +76,7 @@ def scaled_dot_product_attention(
         raise ValueError(f"{what}: needs three tensors of 3 or 4 dimensions, but got {shapes}")
     batched = query.ndim == 4
     q, k, v = (swap_heads(x if batched else unsqueeze(x, axes=(0,))) for x in inputs)
-    heads, shared = q.shape[1], k.shape[1]
+    heads, shared = known_extent(q, 1), known_extent(k, 1)
     if heads != shared:
         if not enable_gqa or not shared or heads % shared:
             raise ValueError(f"{what}: {heads} query heads do not fit {shared} key heads")

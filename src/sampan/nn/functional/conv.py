@@ -13,6 +13,7 @@ from sampan.engine.ops import convolution, elementwise
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional import spatial
 from sampan.nn.functional.spatial import frozen, per_axis
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
@@ -97,6 +98,7 @@ def _padding_to_reach(
     return extra
 
 
+@postponable
 def convolve_transposed(
     rank: int,
     x: Tensor,
@@ -117,12 +119,12 @@ def convolve_transposed(
     x, sliding = _prepared(setup, x, weight), setup.sliding
     extents, kernel = x._type.shape[2:], weight._type.shape[2:]
     if sliding.padding == "SAME":
-        sliding = sliding._replace(padding=tuple(sliding.widths(extents, kernel)))
+        sliding = sliding._replace(padding=tuple(sliding.widths(known(extents), kernel)))
     extra = per_axis(setup.caller, "output_padding", output_padding, rank)
     if output_size is not None:
         if any(extra):
             raise ValueError(f"{setup.caller}: give output_padding or output_size, not both")
-        extra = _padding_to_reach(setup.caller, output_size, extents, kernel, sliding)
+        extra = _padding_to_reach(setup.caller, output_size, known(extents), kernel, sliding)
     y = convolution.conv_transpose(x, weight, sliding=sliding, groups=groups, output_padding=extra)
     return _finished(setup, y, bias)
 

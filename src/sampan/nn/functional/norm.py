@@ -16,6 +16,7 @@ from sampan.nn.functional.padding import LAYOUTS, along
 from sampan.nn.functional.spatial import laid_out
 from sampan.tensor import linalg
 from sampan.tensor.arguments import ShapeLike, as_ints
+from sampan.tensor.postponing import known
 from sampan.tensor.variants import aliased, deliver
 
 __all__ = [
@@ -38,6 +39,7 @@ def _channels(caller: str, shape: Shape, data_format: str) -> tuple[int, Shape, 
     if not 2 <= len(shape) <= 5:
         raise ValueError(f"{caller}: the input must have 2 to 5 dimensions, not {list(shape)}")
     axis = 1 if data_format[1] == "C" else len(shape) - 1
+    known([shape[axis]])
     others = tuple(a for a in range(len(shape)) if a != axis)
     return axis, others, tuple(n if a == axis else 1 for a, n in enumerate(shape))
 
@@ -101,7 +103,7 @@ def layer_norm(
 ) -> Tensor:
     """Standardise over the last axes, which must have `normalized_shape`."""
     shape = as_ints(normalized_shape)
-    if not shape or x._type.shape[-len(shape) :] != shape:
+    if not shape or known(x._type.shape[-len(shape) :]) != shape:
         raise ValueError(f"layer_norm: the shape {list(x.shape)} does not end in {list(shape)}")
     moments = normalization.moments(x, axes=tuple(range(x.ndim - len(shape), x.ndim)))
     return _scaled("layer_norm", x, moments, weight, bias, shape, epsilon)

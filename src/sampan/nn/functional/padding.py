@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
-from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops import movement
 from sampan.engine.ops.movement import Widths
 from sampan.tensor.arguments import ShapeLike, as_ints
+from sampan.tensor.manipulation import known_extent
 from sampan.tensor.variants import aliased
 
 __all__ = ["pad", "zeropad2d"]
@@ -26,8 +26,8 @@ def along(x: Tensor, axis: int, start: int | None, stop: int | None, step: int =
 
 def _borders(x: Tensor, axis: int, before: int, after: int, mode: str) -> list[Tensor]:
     """The pieces of `x` with both borders along one axis."""
-    extent = x.shape[axis]
-    if extent == 0 or (mode == "reflect" and UNKNOWN != extent <= max(before, after)):
+    extent = known_extent(x, axis)
+    if extent == 0 or (mode == "reflect" and extent <= max(before, after)):
         raise ValueError(
             f"pad: axis {axis} of shape {list(x.shape)} is too short to {mode} "
             f"by {before} and {after}"
@@ -40,10 +40,8 @@ def _borders(x: Tensor, axis: int, before: int, after: int, mode: str) -> list[T
             for edge, n in ((along(x, axis, 0, 1), before), (along(x, axis, -1, None), after))
         )
         return [first, x, last]
-    turns = 1
-    if extent != UNKNOWN:
-        turns += before // extent + after // extent
-        before, after = before % extent, after % extent
+    turns = 1 + before // extent + after // extent
+    before, after = before % extent, after % extent
     return [
         along(x, axis, -before, None if before else 0),
         *[x] * turns,

@@ -15,6 +15,7 @@ from sampan.nn.functional import spatial
 from sampan.nn.functional.adaptive_pooling import *  # noqa: F403  Paddle keeps these here
 from sampan.nn.functional.spatial import frozen, per_axis
 from sampan.tensor.arguments import as_ints
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -157,6 +158,7 @@ def pool_norms(
     return spatial.to_channels_last(y) if last else y
 
 
+@postponable
 def unpool_maxima(
     rank: int,
     x: Tensor,
@@ -173,7 +175,7 @@ def unpool_maxima(
         caller, rank, frozen(kernel_size), frozen(stride), frozen(padding), False, data_format
     )
     spatial.require_rank(caller, x, rank + 2)
-    if last or x.shape != indices.shape:
+    if last or known(x.shape) != known(indices.shape):
         raise ValueError(
             f"{caller}: needs channels first and an index for each value, but got {data_format}, "
             f"{list(x.shape)} and {list(indices.shape)}"

@@ -19,6 +19,7 @@ from sampan.nn.functional.padding import LAYOUTS
 from sampan.nn.functional.resampling import Resampling, resample
 from sampan.nn.functional.spatial import require_rank, to_channels_first, to_channels_last
 from sampan.tensor.arguments import ShapeLike, as_ints, as_number
+from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -72,6 +73,7 @@ def repeated(x: Tensor, axis: int, times: int) -> Tensor:
     return flatten(expand(unsqueeze(x, axes=(axis + 1,)), shape=shape), first=axis, last=axis + 1)
 
 
+@postponable
 def interpolate(
     x: Tensor,
     size: ShapeLike | None = None,
@@ -101,7 +103,7 @@ def interpolate(
     if antialias and mode.lower() not in ("bilinear", "bicubic"):
         raise ValueError(f"interpolate: antialias needs 'bilinear' or 'bicubic', not {mode!r}")
     first, rank = _first_spatial_axis("interpolate", x, data_format), x.ndim - 2
-    extents = x.shape[first : first + rank]
+    extents = known(x.shape[first : first + rank])
     scales: list[Any] = [None] * rank
     if size is None:
         scales = _per_axis("scale_factor", scale_factor, rank)
@@ -116,7 +118,7 @@ def interpolate(
     # The last axis first: its gathers are the dearest, and the tensor is usually growing.
     for i in reversed(range(rank)):
         extent, wanted, scale = extents[i], sizes[i], scales[i]
-        if extent == 0 or (extent != UNKNOWN and wanted == 0):
+        if extent == 0 or wanted == 0:
             raise ValueError(f"interpolate: cannot resize {list(extents)} to {sizes}")
         if extent == wanted:
             continue
@@ -245,6 +247,7 @@ def _patches(
     return ((0, 0), (0, 0), *border), positions
 
 
+@postponable
 def unfold(
     x: Tensor,
     kernel_sizes: ShapeLike,
@@ -257,7 +260,7 @@ def unfold(
     if x.ndim != 4:
         raise AssertionError(f"unfold: needs 4 dimensions, but got shape {list(x.shape)}")
     widths, (rows, columns) = _patches(
-        tuple(x.shape[2:]), kernel_sizes, strides, paddings, dilations
+        known(x._type.shape[2:]), kernel_sizes, strides, paddings, dilations
     )
     x = take(pad(x, 0, widths=widths), columns, axis=3, bounds=_PATCHES)
     x = take(x, rows, axis=2, bounds=_PATCHES)
@@ -280,7 +283,7 @@ def fold(
     extents = _pair("output_sizes", output_sizes)
     widths, (rows, columns) = _patches(extents, kernel_sizes, strides, paddings, dilations)
     (kh, down), (kw, across) = rows.shape, columns.shape
-    if x.shape[1] % (kh * kw) or x.shape[2] != down * across:
+    if known(x.shape)[1] % (kh * kw) or x.shape[2] != down * across:
         raise ValueError(
             f"fold: the shape {list(x.shape)} is not that of {down} by {across} patches "
             f"of {kh} by {kw}"

@@ -15,6 +15,7 @@ from sampan.engine.ops.elementwise import cast, clip, floor, round_, where, wide
 from sampan.engine.ops.indexing import Bounds, take_along
 from sampan.engine.ops.movement import flatten, reshape, slice_, unsqueeze
 from sampan.tensor.arguments import ShapeLike, as_ints
+from sampan.tensor.postponing import known, postponable
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -22,6 +23,7 @@ _ALL = (None, None, None)
 _BOUNDS = Bounds("grid_sample", wraps=False)
 
 
+@postponable
 def affine_grid(
     theta: Tensor, out_shape: ShapeLike, align_corners: bool = True, name: str | None = None
 ) -> Tensor:
@@ -58,6 +60,7 @@ def _neighbours(position: Tensor, mode: str) -> list[tuple[Tensor, Tensor | floa
     return [(below, 1 - share), (below + 1, share)]
 
 
+@postponable
 def grid_sample(
     x: Tensor,
     grid: Tensor,
@@ -80,7 +83,7 @@ def grid_sample(
     # The pixels along one last axis, and before it room for the other axes of the grid.
     pixels = unsqueeze(flatten(widen(x), first=2, last=-1), axes=(2,) * (rank - 1))
     taps = []
-    for axis, n in enumerate(x.shape[2:]):
+    for axis, n in enumerate(known(x.shape[2:])):
         unit = slice_(widen(grid), index=(_ALL, None, *(_ALL,) * rank, rank - 1 - axis))
         stride, along_axis = math.prod(x.shape[3 + axis :]), []
         for place, weight in _neighbours(_in_pixels(unit, n, padding_mode, align_corners), mode):

@@ -13,6 +13,8 @@ from sampan.engine.ops.movement import concat, flatten, reshape
 from sampan.nn.functional.attention import attend, swap_heads
 from sampan.nn.layer.common import Linear
 from sampan.nn.layer.layers import Layer
+from sampan.tensor.manipulation import known_extent
+from sampan.tensor.postponing import postponable
 
 _MASKED = 1e9
 
@@ -26,6 +28,11 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | No
         return cast(attn_mask, dtype=dtype)
     additive = (cast(attn_mask, dtype=dtypes.widened(dtype)) - 1) * _MASKED
     return cast(additive, dtype=dtype) if dtype.is_half else additive
+
+
+@postponable
+def _empty_cache(key: Tensor, heads: int, width: int) -> Tensor:
+    return zeros_like(tensor_type((known_extent(key, 0), heads, 0, width), key.dtype))
 
 
 class MultiHeadAttention(Layer):
@@ -87,8 +94,8 @@ class MultiHeadAttention(Layer):
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is not None:
             return self.Cache(key, value)
-        nothing = tensor_type((key.shape[0], self.num_heads, 0, self.head_dim), key.dtype)
-        return self.Cache(zeros_like(nothing), zeros_like(nothing))
+        shape = (self.num_heads, self.head_dim)
+        return self.Cache(_empty_cache(key, *shape), _empty_cache(key, *shape))
 
     def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> Any:
         q = self._split_heads(self.q_proj(query))

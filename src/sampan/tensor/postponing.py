@@ -1,0 +1,49 @@
+"""Calls that a static program can make only when it runs, since they need values or extents.
+
+Such a function raises `NotYetKnown` where it asks for one, and the nearest `postponable` around it
+then appends the whole call to the program as one operator. Dynamic mode never raises it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from sampan.engine.ir.types import UNKNOWN
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Extents = TypeVar("Extents", bound=Sequence[int])
+
+
+class NotYetKnown(RuntimeError):
+    """A value or an extent was asked for that exists only when the program runs."""
+
+
+def known(extents: Extents) -> Extents:
+    """Extents that are about to be computed with."""
+    if UNKNOWN in extents:
+        raise NotYetKnown(f"the extents {list(extents)} are not known until the program runs")
+    return extents
+
+
+def postponed(
+    reason: NotYetKnown, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """The variables that will hold the results of a call."""
+    from sampan.static.postponed import append_call
+
+    return append_call(reason, function, args, kwargs)
+
+
+def postponable(function: Function) -> Function:
+    """Let a static program leave a call for its run, if the call raises `NotYetKnown`."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except NotYetKnown as reason:
+            return postponed(reason, function, args, kwargs)
+
+    return cast(Function, call)
