@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Size, Tensor, host_array, upload
 from sampan.engine.ir import dtypes
 from sampan.framework._atomic import replacing
@@ -169,7 +170,7 @@ def _tensor(array: np.ndarray, name: str | None = None) -> Tensor:
     dtype = dtypes.as_dtype(array.dtype)
     if dtype is dtypes.bfloat16 and array.dtype.kind == "u":
         array = array.astype(np.uint16, copy=False).view(dtype.numpy)
-    tensor = upload(array, dtype)
+    tensor = placed(upload(array, dtype))
     tensor._name = name
     return tensor
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan.device import as_place
 from sampan.engine.eager.generator import Generator, default_generator
+from sampan.engine.runtime.devices import ACCELERATORS
 
 State = tuple[int, int]  # plain numbers, so that a checkpoint can hold it
 
@@ -36,11 +37,15 @@ def set_rng_state(state_list: Sequence[State], device: Any = None) -> None:
 
 
 def get_cuda_rng_state() -> list[State]:
-    """The generator's state for each GPU."""
-    return []
+    """The generator's state for each GPU; they share one."""
+    return [default_generator.state] * len(ACCELERATORS)
 
 
 def set_cuda_rng_state(state_list: Sequence[State]) -> None:
     """Go back to a state that `get_cuda_rng_state` gave."""
-    if len(state_list):
-        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but there is no GPU")
+    if len(state_list) != len(ACCELERATORS):
+        raise ValueError(
+            f"set_cuda_rng_state: got {len(state_list)} states for {len(ACCELERATORS)} GPUs"
+        )
+    if state_list:
+        set_rng_state(state_list[:1])

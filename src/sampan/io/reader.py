@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sampan.device.place import device_of
 from sampan.engine.eager import recorder
-from sampan.engine.eager.tensor import upload
+from sampan.engine.eager.inplace import placed
+from sampan.engine.eager.tensor import Tensor, upload
 from sampan.engine.ir import dtypes
+from sampan.engine.runtime.devices import Device
 from sampan.io.dataloader._pool import Pool
 from sampan.io.dataloader.batch_sampler import BatchSampler
 from sampan.io.dataloader.collate import map_fields
@@ -20,10 +23,12 @@ from sampan.io.dataloader.sampler import require_count
 __all__ = ["DataLoader"]
 
 
-def _as_field(x: Any) -> Any:
+def _as_field(x: Any, device: Device) -> Any:
+    if isinstance(x, Tensor):
+        return placed(x, device)
     if not isinstance(x, np.ndarray) or x.dtype.kind in "OSU":
         return x
-    return upload(x.view(dtypes.bfloat16.numpy) if x.dtype == np.uint16 else x)
+    return upload(x.view(dtypes.bfloat16.numpy) if x.dtype == np.uint16 else x, device=device)
 
 
 class DataLoader:
@@ -122,7 +127,10 @@ class _Epoch:
     """One pass over a loader."""
 
     def __init__(self, loader: DataLoader) -> None:
-        self._loader = loader
+        self._loader, places = loader, loader.places
+        self._device = device_of(
+            next(iter(places), None) if isinstance(places, list | tuple) else places
+        )
         self._batches = loader._batches()
         self._failed = False
 
@@ -141,4 +149,4 @@ class _Epoch:
         except BaseException as error:
             self._failed = not isinstance(error, StopIteration)
             raise
-        return map_fields(_as_field, batch)
+        return map_fields(lambda x: _as_field(x, self._device), batch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from sampan.engine.eager.inplace import rebind
+from sampan.engine.eager.inplace import placed, rebind
 from sampan.engine.eager.tensor import Tensor, detached, host_array, upload
 from sampan.engine.ops import creation, elementwise
 from sampan.framework.framework import dtype_or_default
@@ -40,7 +40,7 @@ class Parameter(Tensor):
             shape = options.pop("shape", [0] if data is None else data)
             dtype = options.pop("dtype", None if requires_grad in (True, False) else requires_grad)
             dtype = dtype_or_default(dtype)
-            rebind(self, creation.full(0, shape=as_ints(shape), dtype=dtype))
+            rebind(self, placed(creation.full(0, shape=as_ints(shape), dtype=dtype)))
         self.name = name or unique_name.generate("_eager_param_base")
         self.stop_gradient = not (requires_grad and options.pop("trainable", True))
         self.optimize_attr = {"learning_rate": 1.0}
@@ -86,7 +86,7 @@ def _restored(kind: type[Parameter], values: Tensor, name: str) -> Parameter:
 
 
 def _unpickled(kind: type[Parameter], array: Any, name: str, options: dict[str, Any]) -> Parameter:
-    parameter = _restored(kind, upload(array), name)
+    parameter = _restored(kind, placed(upload(array)), name)
     vars(parameter).update(options)
     return parameter
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Tensor, upload
 from sampan.engine.ops.elementwise import cast
 from sampan.engine.ops.movement import reshape_like
@@ -30,8 +31,10 @@ class State(NamedTuple):
     @staticmethod
     def named(param: Tensor, master: Tensor | None, slots: Mapping[str, Tensor]) -> State:
         """The state made of these tensors, which get the names that Paddle gives them."""
-        owner = param.name
+        owner, device = param.name, param._storage.device
+        slots = {kind: placed(slot, device) for kind, slot in slots.items()}
         if master is not None:
+            master = placed(master, device)
             owner = master.name = f"{owner}_{_MASTER}_0"
         for kind, slot in slots.items():
             slot.name, slot.persistable = f"{owner}_{kind}_0", True

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.engine.eager.inplace import rebind
+from sampan.engine.eager.inplace import placed, rebind
 from sampan.engine.eager.tensor import Tensor, detached, export, host_array, upload
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import elementwise, movement
@@ -44,7 +44,7 @@ def _retyped(cls: type[Tensor], source: Tensor) -> Tensor:
 
 
 def _unpickled(cls: type[Tensor], array: Array) -> Tensor:
-    return _retyped(cls, upload(array))
+    return _retyped(cls, placed(upload(array)))
 
 
 @extends_tensor
@@ -111,7 +111,7 @@ class _Conversions(Tensor):
         return export(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return HOST_DLPACK_DEVICE
+        return HOST_DLPACK_DEVICE  # on a virtual device too: real CUDA could not use its memory
 
     def __copy__(self) -> Tensor:
         twin = _retyped(type(self), self)

@@ -7,8 +7,9 @@ import weakref
 from typing import Any
 
 from sampan.autograd import backward
-from sampan.engine.eager.backward import accumulate
+from sampan.engine.eager.backward import accumulate, clear_in_capture
 from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.recorder import captures, this_thread
 from sampan.engine.eager.tape import Hook, edge_of
 from sampan.engine.eager.tensor import Tensor, detached, on_storage
 from sampan.engine.ops.creation import zeros_like
@@ -48,7 +49,7 @@ class _Gradients(Tensor):
         if self._grad is None:
             if not self._grad_cleared:
                 return None
-            self._grad, self._grad_cleared = zeros_like(self._type), False
+            self._grad, self._grad_cleared = zeros_like(detached(self)), False
         self._grad_lent = True
         grad = detached(self._grad)
         grad.stop_gradient = False  # as in Paddle
@@ -76,6 +77,9 @@ class _Gradients(Tensor):
 
     def clear_gradient(self, set_to_zero: bool = True) -> None:
         """Make the gradient zero, or None."""
+        if captures and this_thread.trace.capture is not None:
+            clear_in_capture(self, set_to_zero)
+            return
         grad, self._grad = self._grad, None
         self._grad_cleared = bool(set_to_zero) and (grad is not None or self._grad_cleared)
         if not self._grad_lent:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.eager.inplace import upload_beside
+from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import creation, elementwise, movement, reduction, rules
 from sampan.engine.ops.elementwise import isnan, where
@@ -208,7 +209,7 @@ def bincount(
         )
     length = max(int(values.max()) + 1 if values.size else 0, int(minlength))
     if weights is None:
-        return upload(np.bincount(values, minlength=length))
+        return upload_beside(x, np.bincount(values, minlength=length))
     weights = weights if weights.dtype is dtypes.float32 else converted(weights, dtypes.float64)
     return index_add(creation.full(0, shape=(length,), dtype=weights.dtype), x, 0, weights)
 
@@ -230,11 +231,13 @@ def histogram(
     """Counts in equal bins from `min` to `max`, or over the data's range if both are 0."""
     weights = None if weight is None else host_array(elementwise.widen(weight))
     counts = _histogram(input, bins, min, max, weights=weights, density=density)[0]
-    return upload(counts, dtypes.float32 if density or weight is not None else dtypes.int64)
+    return upload_beside(
+        input, counts, dtypes.float32 if density or weight is not None else dtypes.int64
+    )
 
 
 def histogram_bin_edges(
     input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
 ) -> Tensor:
     """The edges of the bins of `histogram`."""
-    return upload(_histogram(input, bins, min, max)[1], dtypes.float32)
+    return upload_beside(input, _histogram(input, bins, min, max)[1], dtypes.float32)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sampan.device import as_place
+from sampan.device import device_of
+from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Tensor, detached, share, upload
+from sampan.engine.runtime.devices import CPU
 from sampan.tensor.conversion import HOST_DLPACK_DEVICE
 
 
@@ -33,7 +35,16 @@ def to_dlpack(x: Tensor) -> Any:
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of a capsule, or of any object that has `__dlpack__`."""
-    as_place(device)
+    target = None if device is None else device_of(device)
+    tensor = _imported(dlpack, copy)
+    if target is None or target is tensor._storage.device:
+        return tensor
+    if copy is False:
+        raise BufferError(f"from_dlpack: the data must be copied to {target}, but copy is False")
+    return placed(tensor, target)
+
+
+def _imported(dlpack: Any, copy: bool | None) -> Tensor:
     if isinstance(dlpack, Tensor):
         return detached(dlpack).clone() if copy else detached(dlpack)
     bare = type(dlpack).__name__ == "PyCapsule"
@@ -46,7 +57,7 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
         raise TypeError("from_dlpack: there are no uint16 tensors")
     if copy is False and not array.flags.writeable:
         raise BufferError("from_dlpack: read-only memory cannot be shared, but copy is False")
-    return share(array) if array.flags.writeable and not copy else upload(array)
+    return share(array) if array.flags.writeable and not copy else upload(array, device=CPU)
 
 
 class _Writable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
@@ -98,3 +99,25 @@ class CUDAGraph:
         folder.mkdir(parents=True, exist_ok=True)
         for number, drawing in enumerate(drawings):
             (folder / f"segment_{number}.dot").write_text(drawing, "utf-8", "replace")
+
+
+def wrap_cuda_graph(function: Any, mode: str = "thread_local", memory_pool: Any = "default") -> Any:
+    """A function, or the same layer, whose Python runs once for each signature and is then
+    replayed. Gradients flow through it. `memory_pool` is as idle as `CUDAGraph`'s `pool_id`."""
+    from sampan.device.cuda._wrapped import graphed
+    from sampan.nn.layer.layers import Layer
+
+    _check_mode("wrap_cuda_graph", mode)
+    if not callable(function):
+        raise TypeError(f"wrap_cuda_graph: expected a function or a layer, but got {function!r}")
+    all_threads = mode != "thread_local"
+    if not isinstance(function, Layer):
+        return functools.wraps(function)(graphed(function, all_threads))
+
+    def state() -> tuple[Any, ...]:
+        modes = [layer.training for layer in function.sublayers(include_self=True)]
+        tensors = (*function.parameters(), *function.buffers())
+        return (*modes, *[(x._storage, x.stop_gradient) for x in tensors])
+
+    function.forward = graphed(function.forward, all_threads, state)  # type: ignore[method-assign]
+    return function

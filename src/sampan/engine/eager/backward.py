@@ -157,6 +157,16 @@ def _keep_for_replays(tensor: Tensor) -> None:
             tensor._grad, tensor._grad_cleared = zeros_like(detached(tensor)), False
 
 
+def clear_in_capture(tensor: Tensor, keep: bool) -> None:
+    """Clear a gradient at each replay. One that outlives a replay is filled, even if dropped."""
+    _keep_for_replays(tensor)
+    grad = tensor._grad
+    if grad is not None and (keep or grad._storage in this_thread.trace.inputs):
+        overwrite(grad, zeros_like(detached(grad)))
+    if not keep:
+        tensor._grad, tensor._grad_lent = None, False
+
+
 def _propagate(
     outputs: Sequence[Tensor],
     seeds: Sequence[Tensor | None],

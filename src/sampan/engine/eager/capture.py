@@ -85,11 +85,12 @@ class Wait(NamedTuple):
 class Recording:
     """What a capture leaves. The stream that it began on stands for the current one of a replay."""
 
-    def __init__(self, origin: Stream, items: list[Segment | Mark | Wait], races: Checker) -> None:
-        self.origin, self.items, self._checker = origin, items, races
+    def __init__(self, capture: Capture, items: list[Segment | Mark | Wait]) -> None:
+        self.origin, self.items, self._checker = capture.origin, items, capture.checker
         self.segments = [item for item in items if isinstance(item, Segment)]
-        self.sides = list(dict.fromkeys(x.stream for x in items if x.stream is not origin))
-        self._live = list(dict.fromkeys(x for s in self.segments for _, x in s.live))
+        self.sides = list(dict.fromkeys(x.stream for x in items if x.stream is not self.origin))
+        numbers = dict.fromkeys(x for s in self.segments for _, x in s.live)
+        self._live = [number for number in numbers if number.owner in (None, capture)]
         self._storages = list(dict.fromkeys(x for s in self.segments for x in s.inputs + s.outputs))
 
     def compile(self) -> None:
@@ -206,7 +207,7 @@ class Capture:
                 trace.cut()
                 trace.attach(None)
         items, self._items = self._items, []
-        return Recording(self.origin, items, self.checker)
+        return Recording(self, items)
 
     def _traces(self) -> list[Trace]:
         return [trace for trace in all_traces() if trace.capture is self]

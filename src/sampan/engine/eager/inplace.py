@@ -10,11 +10,14 @@ from sampan.engine.eager.ordering import note_access, unchecked
 from sampan.engine.eager.recorder import Trace, forget_reads, placement, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode, base_of
-from sampan.engine.eager.tensor import Tensor, detached, on_storage
+from sampan.engine.eager.tensor import Tensor, detached, on_storage, upload
+from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.views import Order, dense_strides, may_overlap_itself, order_of
 from sampan.engine.ops.elementwise import assign, cast
 from sampan.engine.ops.movement import arrange, transfer, write_back, write_view
-from sampan.engine.runtime.devices import Device
+from sampan.engine.runtime import devices
+from sampan.engine.runtime.buffers import Array
+from sampan.engine.runtime.devices import ACCELERATORS, Device
 
 
 def _move(trace: Trace, storage: Storage, source: Storage) -> None:
@@ -101,6 +104,22 @@ def moved(x: Tensor, device: Device) -> Tensor:
     """`x` if it is on a device, or else a copy there."""
     source = x._storage.device
     return x if source is device else transfer(x, source=source, target=device)
+
+
+def placed(x: Tensor, device: Device | None = None) -> Tensor:
+    """`moved`, by default to the current device, for a user: the result no longer roams.
+
+    A static program's variables have no place until it runs.
+    """
+    if ACCELERATORS and this_thread.trace.builder is None:
+        x = moved(x, device or devices.current)
+        x._storage.roams = False
+    return x
+
+
+def upload_beside(x: Tensor, array: Array, dtype: DType | None = None) -> Tensor:
+    """`upload`, for a result that was worked out from `x` on the host."""
+    return upload(array, dtype, None if x._storage.roams else x._storage.device)
 
 
 def _written(whole: Tensor, target: Tensor, value: Tensor) -> Tensor:

@@ -72,6 +72,8 @@ def note_access(
     """Tell the race checker of a read or a write."""
     races = checker(trace)
     if races is not None and trace.builder is None:
+        if tensor._storage.roams and tensor._storage.device is not stream.device:
+            return  # Sampan's own constant, which Paddle would have made on this stream
         line = line or trace.line or user_line()
         races.access(stream, tensor._storage, tensor._view, writes, _named(operation), line)
         after_access(races, stream)
@@ -81,6 +83,19 @@ def after_access(races: Checker, stream: Stream) -> None:
     """Beside a GPU, the CPU's work is simply the host's, and so is over at once."""
     if stream.inline and ACCELERATORS:
         races.wait(None, races.clock(stream))
+
+
+def note_device_wait(trace: Trace, waiter: Device, awaited: Device) -> None:
+    """Tell the race checker that one device's current stream waits for another's."""
+    if (races := checker(trace)) is not None:
+        races.wait(trace.stream_of(waiter), races.clock(trace.stream_of(awaited)))
+
+
+def note_host_wait(device: Device) -> None:
+    """Tell the race checker that on a GPU the host would wait here for its current stream."""
+    trace = this_thread.trace
+    if (races := checker(trace)) is not None:
+        races.wait(None, races.clock(trace.stream_of(device)))
 
 
 def _named(operation: str) -> str:
@@ -97,9 +112,9 @@ def before_host_read(tensor: Tensor) -> None:
     if trace.capture is not None and (device is trace.capture.device or tensor._storage.trace):
         trace.capture.refuse("reading a tensor's values")
     stream = trace.stream_of(device)
-    if trace.capture is None and (races := checker(trace)) is not None:
+    if trace.capture is None:
         note_access(trace, stream, tensor, False, "a copy to the host")
-        races.wait(None, races.clock(stream))
+        note_host_wait(device)
 
 
 def current_stream(device: Device | None = None) -> Stream:

@@ -2,17 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from sampan.engine.eager.dispatch import as_operand
-from sampan.engine.eager.ordering import note_access
-from sampan.engine.eager.recorder import this_thread, user_line
+from sampan.engine.eager.ordering import note_access, note_device_wait, note_host_wait
+from sampan.engine.eager.recorder import Trace, this_thread, user_line
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops.movement import transfer
 from sampan.engine.ops.operation import Operation
 from sampan.engine.runtime import devices, timeline
 from sampan.engine.runtime.devices import CPU, PINNED, Device
+
+home: ContextVar[Device | None] = ContextVar("home", default=None)
+
+
+@contextlib.contextmanager
+def making_on(device: Device) -> Iterator[None]:
+    """A block in which results that would roam are made on a device, and stay there."""
+    token = home.set(device)
+    try:
+        yield
+    finally:
+        home.reset(token)
+
+
+def _convenient(trace: Trace) -> Device:
+    """Where to make a result that roams: among the work under way, so as not to cut it in two."""
+    busy = trace.code and not trace.line and not trace.stream.device.is_host
+    return trace.stream.device if busy else devices.current
 
 
 def _common_device(op: Operation, tensors: list[Tensor]) -> Device | None:
@@ -37,12 +58,13 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
     trace = this_thread.trace
     operands = tuple([as_operand(op, x, operands) for x in operands])
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    fixed = _common_device(op, tensors)
-    worker = target = fixed or (tensors[0]._storage.device if tensors else devices.current)
+    fixed = _common_device(op, tensors) or home.get()
+    worker = target = fixed or _convenient(trace)
     if op is transfer:
-        fixed = target = attrs["target"]
-        worker = worker if target.is_host else target
-    if op.alias is None:
+        source, target = tensors[0]._storage.device, attrs["target"]
+        fixed, worker = target, source if target.is_host else target
+        note_device_wait(trace, worker, source)
+    if op.alias is None or (tensors and tensors[0]._view is not None):  # which may need a copy
         trace.switch(trace.stream_of(worker))
     line, began = trace.line or user_line(), time.monotonic_ns()
     trace.lines[len(trace.code)] = line  # now, since the operation may end the list
@@ -64,6 +86,10 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
     for result in results:
         result._storage.place(target, roams=fixed is None)
         note_access(trace, trace.stream, result, True, op.name, line)
+    if op is transfer and CPU in (source, target):
+        note_host_wait(worker)  # only pinned memory is copied behind the host
+    elif op is transfer and not source.is_host:
+        note_device_wait(trace, source, worker)
     if results[0]._storage.trace is trace:
         trace.lines[len(trace.code) - 1] = line
     return outcome

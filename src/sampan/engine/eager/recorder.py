@@ -45,6 +45,9 @@ class Live:
         self.type = type_
         self.source = source
         self.value: float = 0
+        trace = this_thread.trace
+        # Another graph that uses it, such as that of the backward pass, must see the same value.
+        self.owner = trace.capture if trace.builder is None else None
 
     def refresh(self) -> None:
         """Take the next value."""

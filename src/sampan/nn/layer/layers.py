@@ -6,10 +6,11 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any, Self
 
-from sampan.device.place import as_place
-from sampan.engine.eager.inplace import rebind
+from sampan.device import device_guard, device_of
+from sampan.engine.eager.inplace import placed, rebind
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir import dtypes
@@ -65,15 +66,15 @@ class Layer(State):
         device: Any = None,
     ) -> Any:
         """A new parameter, to be assigned to an attribute; None if `attr` is False."""
-        _check_device(device)
         attr = None if isinstance(attr, str) and not attr else attr
-        return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        with nullcontext() if device is None else device_guard(device):
+            return new_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
 
     def create_tensor(
         self, name: str | None = None, persistable: bool | None = None, dtype: Any = None
     ) -> Tensor:
         """A 0-d zero tensor named after this layer."""
-        tensor = creation.full(0, shape=(), dtype=as_dtype(dtype or self._dtype))
+        tensor = placed(creation.full(0, shape=(), dtype=as_dtype(dtype or self._dtype)))
         stem = f"{self._full_name}.{name or '_generated_var'}"
         tensor.name = stem if name else unique_name.generate(stem)
         tensor.persistable = bool(persistable)
@@ -219,10 +220,15 @@ class Layer(State):
     ) -> Self:
         """Move the parameters and buffers to a device, and cast the floating-point ones."""
         if isinstance(device, Tensor):
-            device, dtype = None, device.dtype
+            device, dtype = device.place, device.dtype
         elif isinstance(device, DType) or (isinstance(device, str) and device in dtypes.BY_LABEL):
             device, dtype = None, device
-        _check_device(device)
+        if device is not None:
+            target = device_of(device)
+            for tensor in (*self.parameters(), *self.buffers()):
+                for changed in (tensor, tensor._grad):
+                    if changed is not None and changed._storage.device is not target:
+                        rebind(changed, placed(detached(changed), target))
         return self if dtype is None else self.astype(dtype)
 
     def astype(self, dtype: Any = None) -> Self:
@@ -267,7 +273,7 @@ class Layer(State):
 
     def cuda(self, device: Any = None) -> Self:
         """Move to a GPU, given by its number or its place."""
-        return self.to(f"gpu:{device or 0}" if isinstance(device, int | None) else device)
+        return self.to("gpu" if device is None else device)
 
     # Printing
 
@@ -292,8 +298,3 @@ class Layer(State):
 Module = Layer
 
 _PLAIN = (False, False)  # a hook's options: it takes no kwargs, and is skipped after an error
-
-
-def _check_device(device: Any) -> None:
-    if device is not None:
-        as_place(device)
