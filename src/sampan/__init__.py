@@ -20,8 +20,8 @@ _HOMES = {
         get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu set_device""",
-    "sampan.framework": """disable_signal_handler disable_static get_default_dtype get_flags
-        in_dynamic_mode seed set_default_dtype set_flags""",
+    "sampan.framework": """disable_signal_handler disable_static enable_static get_default_dtype
+        get_flags in_dynamic_mode seed set_default_dtype set_flags""",
     "sampan.framework.io": "load save",
     "sampan.framework.random": "get_cuda_rng_state get_rng_state set_cuda_rng_state set_rng_state",
     "sampan.nn.param_attr": "ParamAttr",

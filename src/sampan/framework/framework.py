@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from sampan.device import set_device
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 
 __all__ = [
     "disable_signal_handler",
     "disable_static",
+    "enable_static",
     "get_default_dtype",
     "in_dynamic_mode",
     "in_dynamic_or_pir_mode",
@@ -48,7 +52,7 @@ def set_default_dtype(d: Any) -> None:
 
 def in_dynamic_mode() -> bool:
     """Whether operations give tensors with values, rather than build a program."""
-    return True
+    return this_thread.trace.builder is None
 
 
 def in_pir_mode() -> bool:
@@ -66,10 +70,31 @@ def use_pir_api() -> bool:
     return True
 
 
+def enable_static() -> None:
+    """Be in static mode: from now on, this thread's operations build the default program."""
+    from sampan.static.builder import build
+
+    trace = this_thread.trace
+    trace.builder = build
+    trace.refresh()
+
+
+def by_phase(training: Callable[[], Tensor], inference: Callable[[], Tensor]) -> Tensor:
+    """The result of `training`. A static program also keeps `inference`, for its test clones."""
+    if this_thread.trace.builder is None:
+        return training()
+    from sampan.static.builder import build_both
+
+    return build_both(training, inference)
+
+
 def disable_static(place: Any = None) -> None:
     """Be in dynamic mode, on `place` if one is given."""
     if place is not None:
         set_device(place)
+    trace = this_thread.trace
+    trace.builder = None
+    trace.refresh()
 
 
 def disable_signal_handler() -> None:

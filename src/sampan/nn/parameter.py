@@ -7,14 +7,21 @@ from typing import Any
 
 from sampan.engine.eager.inplace import placed, rebind
 from sampan.engine.eager.tensor import Tensor, detached, host_array, upload
+from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops import creation, elementwise
-from sampan.framework.framework import dtype_or_default
+from sampan.framework.framework import dtype_or_default, in_dynamic_mode
 from sampan.nn import initializer as initializers
 from sampan.nn.param_attr import ParamAttr
 from sampan.tensor.arguments import ShapeLike, as_ints
 from sampan.utils import unique_name
 
 __all__ = ["Parameter"]
+
+
+def _static() -> Any:
+    from sampan.static import parameters
+
+    return parameters
 
 
 class Parameter(Tensor):
@@ -42,6 +49,8 @@ class Parameter(Tensor):
             dtype = dtype_or_default(dtype)
             rebind(self, placed(creation.full(0, shape=as_ints(shape), dtype=dtype)))
         self.name = name or unique_name.generate("_eager_param_base")
+        if not in_dynamic_mode():
+            _static().make_variable(self, self.name)
         self.stop_gradient = not (requires_grad and options.pop("trainable", True))
         self.optimize_attr = {"learning_rate": 1.0}
         vars(self).update(options)
@@ -101,6 +110,10 @@ def new_parameter(
     shape, dtype = as_ints(shape), dtype_or_default(dtype)
     if min(shape, default=0) < 0:
         raise AssertionError(f"create_parameter: the shape {list(shape)} has a negative extent")
+    if attr.name and not in_dynamic_mode():
+        shared = _static().existing(attr.name, tensor_type(shape, dtype))
+        if shared is not None:
+            return shared
     initializer = attr.initializer or initializers._global_initializer(is_bias)
     initializer = initializer or default_initializer
     if initializer is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
 from sampan.engine.ops.elementwise import cast
+from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, Pairs
 from sampan.optimizer import _state
 from sampan.optimizer._state import State
@@ -29,6 +31,16 @@ Penalty = float | WeightDecayRegularizer | None
 Group = Mapping[str, Any]  # a parameter group's own options; the optimizer has the others
 
 _PLAIN: dict[str, float] = {"learning_rate": 1.0}
+
+
+def _static() -> Any:
+    from sampan.static import training
+
+    return training
+
+
+def _is_variable(x: Any) -> bool:
+    return getattr(x, "_symbol", None) is not None
 
 
 def _as_regularizer(penalty: Any) -> WeightDecayRegularizer | None:
@@ -67,7 +79,7 @@ class Optimizer:
         name: str | None = None,
     ) -> None:
         kind = type(self).__name__
-        if parameters is None:
+        if parameters is None and in_dynamic_mode():
             raise AttributeError(f"{kind}: parameters must be given in dynamic mode")
         if isinstance(parameters, Tensor | dict):
             raise TypeError(
@@ -85,7 +97,7 @@ class Optimizer:
         self._grad_clip = grad_clip
         self.regularization = _as_regularizer(weight_decay)
         self._states: dict[Tensor, State] = {}
-        self._parameter_list: list[Any] = list(parameters)
+        self._parameter_list: list[Any] = [] if parameters is None else list(parameters)
         self._param_groups: list[Any] = self._parameter_list
         if self._grouped():
             self._param_groups = []
@@ -178,8 +190,7 @@ class Optimizer:
             for param, grad in pairs if clip is None else clip(pairs):
                 state = states.get(param)
                 if state is None:
-                    with uncaptured():
-                        state = created[param] = self._new_state(param, group)
+                    state = created[param] = self._first_state(param, group)
                 master, slots, _ = state
                 weight = param if master is None else master
                 regularizer, l2 = getattr(param, "regularizer", None) or shared, None
@@ -188,7 +199,7 @@ class Optimizer:
                 elif regularizer is not None:
                     grad = grad + regularizer(weight, grad)
                 factor = getattr(param, "optimize_attr", _PLAIN).get("learning_rate", 1)
-                rate = self._replayed_rate(factor) if replayed else base_rate * factor
+                rate = self._replayed_rate(param, factor) if replayed else base_rate * factor
                 results = self._update(param, (weight, grad, *slots, rate, l2), group)
                 if master is not None:
                     writes.append((param, cast(results[0], dtype=param.dtype)))
@@ -196,8 +207,17 @@ class Optimizer:
         overwrite_together(writes)
         states.update(created)
 
-    def _replayed_rate(self, factor: float) -> Any:
+    def _first_state(self, param: Tensor, group: Group) -> State:
+        if not in_dynamic_mode():
+            return _static().new_state(param, functools.partial(self._new_state, param, group))
+        with uncaptured():
+            return self._new_state(param, group)
+
+    def _replayed_rate(self, param: Tensor, factor: float) -> Any:
         """The rate as an operand that follows the scheduler from one replay to the next."""
+        if _is_variable(param):
+            rate = _static().rate_variable(self, param)
+            return rate if factor == 1 else rate * factor
         return recorder.Live(FLOAT_SCALAR, lambda: self.get_lr() * factor)
 
     def _by_group(self, pairs: Pairs) -> list[tuple[Group, Pairs]]:
@@ -217,15 +237,29 @@ class Optimizer:
         no_grad_set: Iterable[Tensor | str] | None = None,
         callbacks: Any = None,
     ) -> Pairs:
-        """The (parameter, gradient) pairs that `loss.backward()`, called earlier, has left."""
+        """The (parameter, gradient) pairs that `loss.backward()`, called earlier, has left.
+
+        For the loss of a static program, this appends the backward pass.
+        """
+        if _is_variable(loss):
+            from sampan.static.backward import append_backward
+
+            return append_backward(
+                loss, parameters or self._parameters() or None, no_grad_set, callbacks
+            )
         left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
         params = dict.fromkeys(parameters) if parameters else self._parameters()
         with GradMode(False):
             return _with_gradients(p for p in params if p.name not in left_out)
 
     def apply_gradients(self, params_grads: Pairs) -> list[Any]:
-        """Update parameters with the gradients given for them."""
+        """Update parameters with the gradients given for them. Returns any appended operators."""
+        return self._apply_optimize(None, None, params_grads)
+
+    def _apply_optimize(self, loss: Any, startup_program: Any, params_grads: Pairs) -> list[Any]:
         with GradMode(False):
+            if any(_is_variable(grad) for _, grad in params_grads):
+                return _static().apply_gradients(self, params_grads, startup_program)
             self._apply(self._by_group(params_grads))
         return []
 
@@ -236,9 +270,12 @@ class Optimizer:
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], Pairs]:
-        """`step`, after `loss.backward()`, for some or all of the parameters."""
+        """`step`, after `loss.backward()`, for some or all of the parameters.
+
+        For the loss of a static program, this appends the backward pass and the updates.
+        """
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        return self.apply_gradients(pairs), pairs
+        return self._apply_optimize(loss, startup_program, pairs), pairs
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Make the parameters' gradients zero, or else drop them."""

@@ -11,6 +11,7 @@ from sampan.engine.eager.inplace import rebind
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops import creation, elementwise
+from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.initializer.initializer import Initializer
 
 
@@ -49,7 +50,7 @@ class Assign(Initializer):
 
     def forward(self, var: Tensor, block: Any = None) -> None:
         """Write the values into `var`."""
-        if tuple(self._value.shape) == var._type.shape:
+        if tuple(self._value.shape) == var._type.shape or not in_dynamic_mode():
             super().forward(var, block)
         else:
             rebind(var, self._values(var._type))

@@ -10,6 +10,7 @@ from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import Shape, TensorType
 from sampan.engine.ops import elementwise
+from sampan.framework.framework import in_dynamic_mode
 
 _CONVOLUTIONS = [
     name for n in "123" for name in (f"conv{n}d", f"conv{n}d_transpose", f"conv_transpose{n}d")
@@ -28,7 +29,13 @@ class Initializer:
     _seed = 0  # any other seed gives the same draw at each call
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
-        self.forward(param, block)
+        if in_dynamic_mode() or not getattr(param, "persistable", False):
+            self.forward(param, block)
+            return
+        from sampan.static.parameters import initializing
+
+        with initializing(block):
+            self.forward(param, block)
 
     def forward(self, var: Tensor, block: Any = None) -> None:
         """Write the initial values into `var`."""
@@ -44,7 +51,7 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def _key(self) -> int:
-        return (Generator(self._seed) if self._seed else default_generator).next_key()
+        return Generator(self._seed).draw() if self._seed else default_generator.next_key()
 
 
 def fans(shape: Shape) -> tuple[int, int]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sampan.engine.eager.tensor import Tensor
+from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.registry import Registry
-from sampan.nn.parameter import Parameter
+from sampan.nn.parameter import Parameter, _static
 
 if TYPE_CHECKING:
     from sampan.nn.layer.layers import Layer
@@ -64,6 +65,8 @@ class Members:
             self._non_persistable_buffer_names_set.discard(name)
         if home is self._buffers and holder is not home:
             self._non_persistable_buffer_names_set.add(name)
+        if home is holder is self._buffers and value is not None and not in_dynamic_mode():
+            value = _static().assign_buffer(home[name], value)
         home[name] = value
         own.pop(name, None)
 
@@ -140,6 +143,8 @@ class Members:
         self._check_new_name(name, "_buffers", "buffer")
         if isinstance(tensor, Parameter) or not isinstance(tensor, Tensor | None):
             raise TypeError(f"'{name}' takes a plain Tensor, but got {type(tensor).__name__}")
+        if tensor is not None and not in_dynamic_mode():
+            _static().persist(tensor)
         self._buffers[name] = tensor
         if persistable:
             self._non_persistable_buffer_names_set.discard(name)

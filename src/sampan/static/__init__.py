@@ -1,0 +1,20 @@
+"""Static programs: describe the work once, with variables, and run it with an executor."""
+
+from sampan.lazy import lazy_names as _lazy_names
+
+_HOMES = {
+    "sampan.nn.parameter": "create_parameter",
+    "sampan.static.backward": "append_backward gradients",
+    "sampan.static.builder": "data default_main_program default_startup_program program_guard",
+    "sampan.static.compiler": "BuildStrategy CompiledProgram",
+    "sampan.static.executor": "Executor",
+    "sampan.static.input_spec": "InputSpec",
+    "sampan.static.operators": "Operator",
+    "sampan.static.parameters": "create_global_var",
+    "sampan.static.program": "Program",
+    "sampan.static.scope": "Scope global_scope scope_guard",
+    "sampan.static.variable": "Variable",
+}
+__getattr__, __dir__ = _lazy_names(
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
+)

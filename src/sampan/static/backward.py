@@ -1,0 +1,99 @@
+"""Appending a program's backward pass: the tape's own, with operations going to the builder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sampan.engine.eager import backward
+from sampan.engine.eager.tensor import Tensor, detached
+from sampan.static.builder import appending_to, current_block
+from sampan.static.operators import BACKWARD
+from sampan.static.program import Block
+from sampan.static.variable import Variable, symbol_of
+
+Named = Iterable[Tensor | str] | None
+
+
+def block_of(caller: str, x: Any) -> Block:
+    """Where operators that follow from a variable go: the current block, if that can use it."""
+    if not isinstance(x, Variable):
+        raise TypeError(f"{caller}: expected a static variable, but got {type(x).__name__}")
+    return x.block if current_block().find(x._symbol) is None else current_block()
+
+
+def _own(block: Block, x: Tensor | str) -> Tensor:
+    """The tensor that stands for `x` on the tape of this block's program."""
+    if isinstance(x, str):
+        return block._var_recursive(x)
+    symbol = symbol_of(x)
+    if symbol is None or (x is not symbol.variable and getattr(x, "block", None) is block):
+        return x
+    found = block.find(symbol)
+    return x if found is None else found
+
+
+def _stopped(block: Block) -> Iterable[Tensor]:
+    """The variables that were told to stop gradients, perhaps after they had been used."""
+    for variable in block.variables.values():
+        if variable.stop_gradient and variable._node is not None:
+            stand_in = detached(variable)
+            variable._node.adopt(stand_in, variable._index)
+            yield stand_in
+
+
+def _listed(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, list | tuple | set) else [x]
+
+
+def gradients(
+    targets: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    target_gradients: Tensor | Sequence[Tensor | None] | None = None,
+    no_grad_set: Named = None,
+) -> list[Tensor | None]:
+    """Append the gradients of `targets` for `inputs`; None for one that they do not depend on.
+
+    The results are variables like any other, so they have gradients in their turn.
+    """
+    outputs = _listed(targets)
+    seeds = [None] * len(outputs) if target_gradients is None else _listed(target_gradients)
+    if not outputs or len(seeds) != len(outputs):
+        raise ValueError(f"gradients: {len(outputs)} targets have {len(seeds)} target_gradients")
+    block = block_of("gradients", outputs[0])
+    outputs, sources = ([_own(block, x) for x in xs] for xs in (outputs, _listed(inputs)))
+    blocked = [*_stopped(block), *(_own(block, x) for x in no_grad_set or ())]
+    with appending_to(block, BACKWARD):
+        found = backward.gradients(outputs, sources, seeds, True, True, blocked)
+    taken = set(block.vars)
+    for source, gradient in zip(sources, found, strict=True):
+        if gradient is not None:
+            name = f"{source.name}@GRAD"
+            while name in taken:
+                name += "@RENAME"
+            taken.add(name)
+            gradient.name = name
+    return found
+
+
+def append_backward(
+    loss: Tensor,
+    parameter_list: Named = None,
+    no_grad_set: Named = None,
+    callbacks: Any = None,
+    checkpoints: Any = None,
+    distop_context: Any = None,
+) -> list[tuple[Tensor, Tensor]]:
+    """Append the backward pass, and return each trainable parameter that it reaches, paired with
+    its gradient."""
+    for name, value in (("callbacks", callbacks), ("checkpoints", checkpoints),
+                        ("distop_context", distop_context)):  # fmt: skip
+        if value:
+            raise NotImplementedError(f"append_backward: {name} is not supported")
+    block = block_of("append_backward", loss)
+    if parameter_list is None:
+        real = [symbol.external for symbol in block.program.externals.values()]
+        parameter_list = [*block.program.all_parameters(), *(x for x in real if x.persistable)]  # type: ignore[union-attr]
+    parameters = list(dict.fromkeys(_own(block, x) for x in parameter_list))
+    pairs = zip(parameters, gradients(loss, parameters, None, no_grad_set), strict=True)
+    return [(parameter, gradient) for parameter, gradient in pairs if gradient is not None]
