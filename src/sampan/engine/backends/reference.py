@@ -109,7 +109,9 @@ def _combiner(kind: str) -> np.ufunc:
 def _view(node: Node) -> Function:
     view, dtype = node.attr.view, node.dtype.numpy
     if len(node.inputs) > 1:
-        return lambda x, start: strided(np.asarray(x, order="C"), dtype, View(*view[:2], start))
+        return lambda x, start: strided(
+            np.asarray(x, order="C"), dtype, view._replace(offset=start)
+        )
     if node.size == node.inputs[0].size and is_row_major(view.shape, view.strides):
         return lambda x: np.asarray(x).reshape(view.shape)
     return lambda x: strided(np.asarray(x, order="C"), dtype, view)

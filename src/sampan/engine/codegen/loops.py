@@ -24,6 +24,7 @@ from sampan.engine.ir.build import identity
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import const_value
 
+_ROWS_AHEAD = 4
 _EFFECTS = ("store", "scatter", "check")
 _COMBINING = ("reduce", "scan")
 
@@ -185,7 +186,7 @@ class _Loops:
     def _stages(self, scope: _Scope) -> None:
         """Everything for one kept position: a pass over the reduced loops for each stage."""
         passes: dict[int, list[int]] = {}
-        after = []
+        after: list[int] = []
         for i, instruction in enumerate(self.body):
             if instruction.op == "reduce":
                 passes.setdefault(self.stage[i] - 1, []).append(i)
@@ -332,11 +333,20 @@ class _Loops:
         w, position = self.w, self._position(scope, operand)
         kind, dtype, _ = self.kernel.operands[operand]
         if position.element == "ptr":
+            self._fetch_ahead(operand, position)
             return from_memory(w, self._read(scope, operand, position), dtype)
         if kind == "iota" and self._lane_move(operand) != FIXED:
             steps = sequence(list(range(self.lanes)), "i64")
             return w.add(position, w.mul(steps, self.strides[operand][self.lane_loop]))
         return position
+
+    def _fetch_ahead(self, operand: int, address: Value) -> None:
+        """A block's rows are short and far apart, which the processor does not foresee."""
+        kind, _, moves = self.kernel.operands[operand]
+        if self.kernel.epilogue and kind == "memory" and moves[-2:] == STRIDED + ADJACENT:
+            self.w.prefetch(
+                self.w.offset(address, _ROWS_AHEAD, self.strides[operand][len(moves) - 2])
+            )
 
     def _chosen(self, operand: int, index: Value, address: Value) -> Value:
         """Where an index points. A bad one, which a check reports, must still stay in bounds."""
@@ -363,7 +373,9 @@ class _Loops:
         w, (op, dtype, inputs, attr) = self.w, self.body[i]
         x = scope.values[inputs[-1]]
         if op == "store":
-            self._write(scope, attr, self._position(scope, attr), x)
+            position = self._position(scope, attr)
+            self._fetch_ahead(attr, position)
+            self._write(scope, attr, position, x)
         elif op == "scatter":
             operand, kind = attr
             address = self._chosen(operand, scope.values[inputs[0]], self._position(scope, operand))

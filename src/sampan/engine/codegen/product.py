@@ -274,9 +274,9 @@ class _Product:
             spilled = w.reserve(f"[{self.kernel.rows * self.width} x {self.element}]")
             for number, x in enumerate(x for vectors in tile for x in vectors):
                 w.store(x, self._vector(spilled, number))
-            with w.loop(0, self.kernel.rows) as r, w.loop(0, left, self.lanes) as column:
-                at = w.offset(spilled, w.add(w.mul(r, self.width), column), self.size)
-                address = w.offset(w.item(table, r, "ptr"), w.add(n, column), self.size)
+            with w.loop(0, self.kernel.rows) as i, w.loop(0, left, self.lanes) as column:
+                at = w.offset(spilled, w.add(w.mul(i, self.width), column), self.size)
+                address = w.offset(w.item(table, i, "ptr"), w.add(n, column), self.size)
                 count = w.least(w.sub(left, column), self.lanes)
                 before = w.load_lanes(address, self.element, self.lanes, count)
                 x = w.load(at, self.element, self.lanes)

@@ -6,7 +6,6 @@ import functools
 from typing import NamedTuple
 
 
-
 class Target(NamedTuple):
     """What LLVM is told, and the few facts from which loops and tiles take their shape."""
 

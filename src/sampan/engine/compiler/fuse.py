@@ -72,6 +72,7 @@ class Group:
         self.members: dict[Node, Member] = {}
         self.reducing: Reducing | None = None
         self.needs: dict[Group, None] = {}
+        self.is_needed = False
         self.ancestors = 0  # a bit for each group that must run earlier
 
     def all_members(self) -> list[Member]:
@@ -252,9 +253,9 @@ class _Fuser:
         before = group.ancestors
         for other in needs:
             if other is not group:
-                group.needs[other] = None
+                group.needs[other], other.is_needed = None, True
                 group.ancestors |= other.ancestors | 1 << other.number
-        if group.ancestors != before and len(group.members) + bool(group.anchor) > 1:
+        if group.ancestors != before and group.is_needed:
             for other in self.groups:
                 if other.ancestors >> group.number & 1:
                     other.ancestors |= group.ancestors

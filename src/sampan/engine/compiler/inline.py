@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterable
 
 from sampan.engine.compiler.layout import Layout
 from sampan.engine.ir.graph import ELEMENTWISE, FLOAT_FUNCTIONS, Node
@@ -34,18 +34,21 @@ def streamed(node: Node) -> tuple[Node, ...]:
 
 def choose_inlined(layout: Layout) -> dict[Node, tuple[Node, ...]]:
     """The inlined nodes, each with the leaves of its expression: values in memory, and gathers."""
-    users: Counter[Node] = Counter()
-    in_memory = {layout.access[node].owner for node in layout.outputs}
+    used: set[Node] = set()
+    shared: set[Node] = set()
     broadcast: set[Node] = set()
+    in_memory = {layout.access[node].owner for node in layout.outputs}
     for node in layout.nodes:
-        inputs = streamed(node)
-        users.update(set(inputs))
+        inputs = node.inputs if node.op in ELEMENTWISE else streamed(node)
+        shared.update(used.intersection(inputs))
+        used.update(inputs)
+        walked = node.inputs[2] if node.op == "scatter" else node
         if node.op in ELEMENTWISE or node.op in ("gather", "scatter"):
-            walked = node.inputs[2] if node.op == "scatter" else node
-            broadcast.update(x for x in inputs if x.shape != walked.shape and x.size != walked.size)
-        if node.op not in ELEMENTWISE and node.op != "check":
-            addressed = node.inputs[:1] if inputs and len(inputs) < len(node.inputs) else ()
-            in_memory.update(addressed if inputs else node.inputs)
+            broadcast.update(
+                [x for x in inputs if x.shape != walked.shape and x.size != walked.size]
+            )
+        if len(inputs) < len(node.inputs):
+            in_memory.update(node.inputs[:1] if inputs else node.inputs)
 
     leaves: dict[Node, tuple[Node, ...]] = {}
     costs: dict[Node, int] = {}
@@ -64,14 +67,14 @@ def choose_inlined(layout: Layout) -> dict[Node, tuple[Node, ...]]:
         if count > MAX_EXPRESSION or len(found) > MAX_LEAVES:
             continue
         if node.size > 1:
-            large = sum(_elements_read(layout, x) * 2 > node.size for x in found)
             if node in broadcast and (found or work > 4 * MAX_REPEATED_COST):
                 continue
-            if users[node] > 1 and (large > 1 or work > MAX_REPEATED_COST):
+            if node in shared and (work > MAX_REPEATED_COST or _large(layout, node, found) > 1):
                 continue
         leaves[node], costs[node], sizes[node] = tuple(found), work, count
     return leaves
 
 
-def _elements_read(layout: Layout, leaf: Node) -> int:
-    return min(leaf.size, layout.access[leaf].owner.size)
+def _large(layout: Layout, node: Node, leaves: Iterable[Node]) -> int:
+    """How many of its leaves cost about as much to read as the node itself would."""
+    return sum(2 * min(x.size, layout.access[x].owner.size) > node.size for x in leaves)

@@ -8,6 +8,7 @@ memory depends on the layout too, are split here into parts and a sum of the par
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -35,6 +36,13 @@ class Access(NamedTuple):
     shift: Shift | None = None
 
 
+@functools.lru_cache(maxsize=1 << 12)
+def _order(shape: Shape, strides: Shape) -> Order | None:
+    if any(s == 0 and n > 1 for n, s in zip(shape, strides, strict=True)):
+        return None
+    return views.order_of(shape, strides)
+
+
 class Layout:
     """The graph with its copies added, and an access for each of its nodes."""
 
@@ -51,12 +59,10 @@ class Layout:
     def order(self, node: Node) -> Order | None:
         """The order of a node's axes in memory; None if it is row-major, or repeats elements."""
         shape, strides, _ = self.access[node].view
-        if any(s == 0 and n > 1 for n, s in zip(shape, strides, strict=True)):
-            return None
-        return views.order_of(shape, strides)
+        return _order(shape, strides)
 
     def _own(self, node: Node, order: Order | None) -> Node:
-        self.access[node] = Access(node, View(node.shape, views.dense_strides(node.shape, order)))
+        self.access[node] = Access(node, views.dense(node.shape, order))
         self.nodes.append(node)
         return node
 

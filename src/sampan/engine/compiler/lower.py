@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from sampan.engine.compiler.simplify import Simplifier
 from sampan.engine.ir import build
 from sampan.engine.ir.graph import Graph, Node, reachable
+from sampan.engine.ir.types import stored_dtype
 from sampan.engine.ir.views import Order
 from sampan.engine.ops.operation import Signature
 
@@ -38,9 +39,9 @@ def lower(
     The entries at the positions `unchecked` are known to fail, and nothing that is wanted needs
     them. An operation that generated code cannot do becomes a call of its `evaluator`.
     """
-    nodes, inputs = Simplifier(), {}
+    nodes = Simplifier()
+    inputs: dict[Node, Order | None] = {}
     values: list[Node] = []
-    checks: list[Node] = []
     origins: dict[Node, int] = {}
     scalars = 0
     for position, (signature, *operands) in enumerate(code):
@@ -49,28 +50,15 @@ def lower(
             values.append(nodes.add("input", (), type_.shape, type_.dtype, len(inputs)))
             inputs[values[-1]] = order
             continue
-        scalar_numbers = {operand: scalars + i for i, operand in enumerate(signature.numbers)}
-        scalars += len(scalar_numbers)
         graph = _as_host_call(signature, evaluator) if signature.on_host else signature.graph
-        made: dict[Node, Node] = {}
-        for node in graph.nodes:
-            op, attr = node.op, node.attr
-            if op == "input":
-                made[node] = values[operands[attr]]
-                continue
-            if op == "scalar":
-                attr = scalar_numbers[attr]
-            elif op in ("check", "host"):
-                attr = attr._replace(position=position)
-            sources = tuple([made[x] for x in node.inputs])
-            made[node] = nodes.add(op, sources, node.shape, node.dtype, attr)
-            origins.setdefault(made[node], position)
-            if op == "check" and position not in unchecked and made[node].op == op:
-                checks.append(made[node])
-        values += [made[node] for node in graph.outputs]
-    results = [values[number] for number in outputs]
-    live = set(reachable([*checks, *results]))
-    return Lowered(Graph([node for node in nodes.made if node in live], results), inputs, origins)
+        sources = {operand: values[ref] for operand, ref in enumerate(operands) if ref >= 0}
+        for operand in signature.numbers:
+            dtype = stored_dtype(signature.types[operand])
+            sources[operand], scalars = nodes.add("scalar", (), (), dtype, scalars), scalars + 1
+        known = len(nodes.made)
+        values += nodes.splice(graph, sources, position, checked=position not in unchecked)
+        origins.update(dict.fromkeys(nodes.made[known:], position))
+    return Lowered(nodes.graph([values[number] for number in outputs]), inputs, origins)
 
 
 def _as_host_call(signature: Signature, evaluator: Evaluators) -> Graph:

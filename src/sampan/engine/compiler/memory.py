@@ -67,7 +67,8 @@ def _may_overwrite(layout: Layout, group: Group, member: Member, old: Node) -> b
     same = (strides, written.view.offset, written.shift, node.dtype.itemsize)
     return all(
         read is not None
-        and (group.widened(read, m.kept), access.view.offset, access.shift, old.dtype.itemsize) == same
+        and (group.widened(read, m.kept), access.view.offset, access.shift, old.dtype.itemsize)
+        == same
         for m in group.all_members()
         for access, read in m.reads
         if access.owner is old

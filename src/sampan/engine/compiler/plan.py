@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sampan.engine.codegen.kernels import LoopKernel, ProductKernel
+from sampan.engine.codegen.kernels import Kernel
 from sampan.engine.compiler.layout import Shift
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import Failure, HostCall
@@ -17,10 +17,10 @@ Address = tuple[int, int, int]  # a slot of the table, bytes from there, and the
 class Launch(NamedTuple):
     """A kernel with its arguments. A product's epilogue has its own among them."""
 
-    kernel: LoopKernel | ProductKernel
+    kernel: Kernel
     args: list[int]
     tasks: int
-    epilogue: LoopKernel | None = None
+    epilogue: Kernel | None = None
     sizes: tuple[int, ...] = ()  # for people to read
 
 

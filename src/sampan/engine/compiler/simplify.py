@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from sampan.engine.ir import views
 from sampan.engine.ir.dtypes import DType
-from sampan.engine.ir.graph import ELEMENTWISE, Node, Region
+from sampan.engine.ir.graph import ELEMENTWISE, Graph, Node, Region
 from sampan.engine.ir.types import Shape
 
 
@@ -15,6 +16,7 @@ class Simplifier:
 
     def __init__(self) -> None:
         self.made: list[Node] = []
+        self._checks: list[Node] = []
         self._known: dict[tuple[Any, ...], Node] = {}
 
     def add(
@@ -30,6 +32,32 @@ class Simplifier:
                 self.made.append(node)
             node = self._known[key] = simpler or node
         return node
+
+    def splice(
+        self, graph: Graph, sources: Mapping[int, Node], position: int = 0, checked: bool = True
+    ) -> list[Node]:
+        """Add a lowering, with `sources` for its operands, and return its outputs."""
+        made: dict[Node, Node] = {}
+        for node in graph.nodes:
+            op, attr = node.op, node.attr
+            if op in ("input", "scalar"):
+                made[node] = sources[attr]
+                continue
+            if op in ("check", "host"):
+                attr = attr._replace(position=position)
+            inputs = tuple([made[x] for x in node.inputs])
+            made[node] = new = self.add(op, inputs, node.shape, node.dtype, attr)
+            if checked and new.op == "check":
+                self._checks.append(new)
+        return [made[node] for node in graph.outputs]
+
+    def graph(self, outputs: list[Node]) -> Graph:
+        """What some outputs and the checks need, in program order."""
+        live = {*outputs, *self._checks}
+        for node in reversed(self.made):
+            if node in live:
+                live.update(node.inputs)
+        return Graph([node for node in self.made if node in live], outputs)
 
     def _simpler(self, node: Node) -> Node | None:
         op, inputs = node.op, node.inputs

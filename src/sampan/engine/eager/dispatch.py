@@ -81,7 +81,7 @@ def apply(op: Operation, *operands: Any, **attrs: Any) -> Any:
     return results[0] if signature.single else tuple(results)
 
 
-Operation.__call__ = apply
+Operation.__call__ = apply  # type: ignore[method-assign]
 
 
 def as_operand(op: Operation, x: Any, others: Sequence[Any]) -> Any:

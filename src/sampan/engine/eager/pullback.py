@@ -12,9 +12,8 @@ from sampan.engine.compiler.simplify import Simplifier
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Tensor, on_storage
-from sampan.engine.ir import dtypes
-from sampan.engine.ir.graph import Graph, Node, const, reachable
-from sampan.engine.ir.types import NUMBER_TYPES, TensorType
+from sampan.engine.ir.graph import Node, const
+from sampan.engine.ir.types import NUMBER_TYPES, TensorType, stored_dtype
 from sampan.engine.ops.operation import Operation
 
 
@@ -26,7 +25,6 @@ class _Joiner:
     def __init__(self) -> None:
         self.nodes = Simplifier()
         self.values: dict[Storage, Node] = {}
-        self.checks: list[Node] = []
 
     def stand_in(self, type_: TensorType, node: Node) -> Tensor:
         storage = Storage(type_)
@@ -38,7 +36,9 @@ class _Joiner:
         if type_ is None:
             return None
         if type_.weak:
-            return self.stand_in(type_, self.nodes.add("scalar", (), (), _stored(type_), position))
+            return self.stand_in(
+                type_, self.nodes.add("scalar", (), (), stored_dtype(type_), position)
+            )
         return self.stand_in(type_, self.nodes.add("input", (), type_.shape, type_.dtype, position))
 
     def node_of(self, x: Any) -> Node:
@@ -46,7 +46,7 @@ class _Joiner:
             if x._storage not in self.values:
                 raise _NeedsValues
             return self.values[x._storage]
-        number = const(x, _stored(NUMBER_TYPES[type(x)]))
+        number = const(x, stored_dtype(NUMBER_TYPES[type(x)]))
         return self.nodes.add("const", (), (), number.dtype, number.attr)
 
     def apply(self, op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
@@ -59,22 +59,11 @@ class _Joiner:
         # Python would do arithmetic on numbers alone in float64.
         if signature.on_host or all(t is None or t.weak for t in types):
             raise _NeedsValues
-        made: dict[Node, Node] = {}
-        for node in signature.graph.nodes:
-            if node.op in ("input", "scalar"):
-                made[node] = self.node_of(operands[node.attr])
-                continue
-            inputs = tuple([made[x] for x in node.inputs])
-            made[node] = self.nodes.add(node.op, inputs, node.shape, node.dtype, node.attr)
-            if made[node].op == "check":
-                self.checks.append(made[node])
-        pairs = zip(signature.results, signature.graph.outputs, strict=True)
-        results = tuple(self.stand_in(type_, made[node]) for type_, node in pairs)
+        given = [(i, x) for i, x in enumerate(operands) if not (x is None or type(x) is TensorType)]
+        outputs = self.nodes.splice(signature.graph, {i: self.node_of(x) for i, x in given})
+        pairs = zip(signature.results, outputs, strict=True)
+        results = tuple(self.stand_in(type_, node) for type_, node in pairs)
         return results[0] if signature.single else results
-
-
-def _stored(number: TensorType) -> dtypes.DType:
-    return dtypes.float64 if number.dtype.is_float else dtypes.int64
 
 
 def as_one_operation(
@@ -94,8 +83,7 @@ def as_one_operation(
         trace.intercept = outer
     if not results:
         return None
-    live = set(reachable([*joiner.checks, *outputs]))
-    graph = Graph([node for node in joiner.nodes.made if node in live], outputs)
+    graph = joiner.nodes.graph(outputs)
     result_types = tuple(x._type for x in results.values())
     op = Operation(name, lambda *_: result_types, lambda *xs: graph, widens=False, listed=False)
     return op, list(results)

@@ -24,6 +24,7 @@ class Storage:
     device: Device = CPU
     roams = False  # made inside Sampan from no tensor, so it may join any device's work
     arranged: tuple[Order, Order | None] | None = None  # last asked of `prefer_layout`, and given
+    is_shape = False  # holds extents, which are the same at each replay
     exported = False  # others know the address: never move the data, nor defer work on it
     error: Exception | None = None  # why the value was never computed
 
@@ -69,7 +70,7 @@ class Storage:
 
     def layout(self) -> View:
         """Where each element lies in the buffer."""
-        return View(self.type.shape, views.dense_strides(self.type.shape, self.order))
+        return views.dense(self.type.shape, self.order)
 
     def hold(self, buffer: Buffer | None, array: Array | None, order: Order | None) -> None:
         """Take a value. An exported storage copies it into the memory that it has."""

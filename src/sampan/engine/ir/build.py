@@ -188,7 +188,9 @@ def contract(a: Node, b: Node, roles: str, order: Order | None = None) -> Node:
     return drop_axes(reduce("add", a * b, summed), summed)
 
 
-def checked(value: Node, bad: Node, error: type[Exception], message: str, safe: range | None = None) -> Node:
+def checked(
+    value: Node, bad: Node, error: type[Exception], message: str, safe: range | None = None
+) -> Node:
     """`value`, after making sure that `bad` holds nowhere; `{}` in the message is the culprit."""
     return Node("check", (value, bad), value.shape, value.dtype, Failure(error, message, safe))
 

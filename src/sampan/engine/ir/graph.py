@@ -89,7 +89,7 @@ class HostCall(NamedTuple):
 class Node:
     """One primitive and its result. Operators build more nodes; Python numbers are constants."""
 
-    __slots__ = ("attr", "dtype", "inputs", "op", "shape")
+    __slots__ = ("attr", "dtype", "inputs", "op", "shape", "size")
 
     def __init__(
         self, op: str, inputs: tuple[Node, ...], shape: Shape, dtype: DType, attr: Any = None
@@ -99,14 +99,11 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.attr = attr
+        self.size = math.prod(shape)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     def cast(self, dtype: DType) -> Node:
         """The values converted to `dtype`."""

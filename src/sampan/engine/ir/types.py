@@ -60,3 +60,8 @@ BOOL_SCALAR = TensorType((), dtypes.bool_, weak=True)
 INT_SCALAR = TensorType((), dtypes.int64, weak=True)
 FLOAT_SCALAR = TensorType((), dtypes.float64, weak=True)
 NUMBER_TYPES: dict[type, TensorType] = {bool: BOOL_SCALAR, int: INT_SCALAR, float: FLOAT_SCALAR}
+
+
+def stored_dtype(number: TensorType) -> DType:
+    """How a Python number travels to kernels."""
+    return dtypes.float64 if number.dtype.is_float else dtypes.int64

@@ -33,9 +33,15 @@ def dense_strides(shape: Shape, order: Order | None = None) -> Shape:
     return tuple(strides)
 
 
+@functools.lru_cache(maxsize=1 << 12)
+def dense(shape: Shape, order: Order | None) -> View:
+    """Where the elements of a dense array in `order` lie."""
+    return View(shape, dense_strides(shape, order))
+
+
 def whole(shape: Shape) -> View:
     """The view of all of a base."""
-    return View(shape, dense_strides(shape))
+    return dense(shape, None)
 
 
 def same_strides(shape: Shape, a: Shape, b: Shape) -> bool:

@@ -138,7 +138,6 @@ power = _binary("pow", _primitive("pow"))
 atan2 = _binary("atan2", _primitive("atan2"), "f", floats=True)
 atan2.derive(x=lambda g, x, y: g * y / (x * x + y * y), y=lambda g, x, y: -g * x / (x * x + y * y))
 copysign = _binary("copysign", _primitive("copysign"), "f", floats=True)
-copysign.derive(x=lambda g, x, out: g * sign(x) * sign(out))
 maximum = _binary("maximum", _primitive("max"), "buif")
 minimum = _binary("minimum", _primitive("min"), "buif")
 bitwise_and = _binary("bitwise_and", _primitive("and"), "bui")
@@ -238,7 +237,7 @@ less_than = _comparison("less_than", Node.__lt__)
 less_equal = _comparison("less_equal", Node.__le__)
 greater_than = _comparison("greater_than", Node.__gt__)
 greater_equal = _comparison("greater_equal", Node.__ge__)
-logical_and = _logical("logical_and", "and")
+logical_and: Operation = _logical("logical_and", "and")
 logical_or = _logical("logical_or", "or")
 logical_xor = _logical("logical_xor", "xor")
 logical_not = _predicate("logical_not", lambda x: ~x.cast(dtypes.bool_))
@@ -289,13 +288,13 @@ sqrt = _function("sqrt", lambda g, out: g * 0.5 / out)
 rsqrt = _function("rsqrt", lambda g, out: g * -0.5 * out * out * out, lambda x: 1 / build.sqrt(x))
 reciprocal = _function("reciprocal", lambda g, out: -g * out * out, lambda x: 1 / x)
 sin = _function("sin", lambda g, x: g * cos(x))
-cos = _function("cos", lambda g, x: -g * sin(x))
+cos: Operation = _function("cos", lambda g, x: -g * sin(x))
 tan = _function("tan", lambda g, out: g * (1 + out * out))
 asin = _function("asin", lambda g, x: g * rsqrt((1 - x) * (1 + x)))
 acos = _function("acos", lambda g, x: -g * rsqrt((1 - x) * (1 + x)))
 atan = _function("atan", lambda g, x: g / (1 + x * x))
 sinh = _function("sinh", lambda g, x: g * cosh(x))
-cosh = _function("cosh", lambda g, x: g * sinh(x))
+cosh: Operation = _function("cosh", lambda g, x: g * sinh(x))
 tanh = _function("tanh", lambda g, out: g * (1 - out * out))
 asinh = _function("asinh", lambda g, x: g * rsqrt(x * x + 1))
 acosh = _function("acosh", lambda g, x: g * rsqrt((x - 1) * (x + 1)))
@@ -341,9 +340,6 @@ def absolute(x: Node) -> Node:
     return x if x.dtype.kind in "bu" else elementwise("abs", x)
 
 
-absolute.derive(x=lambda g, x: g * sign(x))
-
-
 @operation(rules.same_type)
 def sign(x: Node) -> Node:
     if x.dtype.is_complex:
@@ -352,3 +348,5 @@ def sign(x: Node) -> Node:
 
 
 sign.derive(x=_no_slope)
+absolute.derive(x=lambda g, x: g * sign(x))
+copysign.derive(x=lambda g, x, out: g * sign(x) * sign(out))

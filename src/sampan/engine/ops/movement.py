@@ -133,7 +133,6 @@ def _sliced(view: View, shape: Shape, *, index: Index) -> View:
 
 
 slice_ = _viewing("slice", _infer_slice, _sliced)
-slice_.derive(x=lambda g, x_like, index: set_slice(zeros_like(x_like), g, index=index))
 
 
 def _infer_set_slice(x: TensorType, value: TensorType, *, index: Index) -> TensorType:
@@ -148,6 +147,7 @@ def set_slice(x: Node, value: Node, *, index: Index) -> Node:
     return build.update(x, _sliced(views.whole(x.shape), shape, index=index), value.cast(x.dtype))
 
 
+slice_.derive(x=lambda g, x_like, index: set_slice(zeros_like(x_like), g, index=index))
 set_slice.derive(
     x=lambda g, index: set_slice(g, 0, index=index), value=lambda g, index: slice_(g, index=index)
 )

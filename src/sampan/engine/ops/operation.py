@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ir.graph import Graph, Node, reachable
-from sampan.engine.ir.types import TensorType
+from sampan.engine.ir.types import TensorType, stored_dtype
 from sampan.engine.ir.verify import verify
 
 # What derivative rules compute with: a tensor in dynamic mode, a variable in a static program.
@@ -202,8 +202,7 @@ class Signature:
         if type_ is None:
             return None
         if type_.weak:
-            stored = dtypes.float64 if type_.dtype.is_float else dtypes.int64
-            return Node("scalar", (), (), stored, position).cast(type_.dtype)
+            return Node("scalar", (), (), stored_dtype(type_), position).cast(type_.dtype)
         node = Node("input", (), type_.shape, type_.dtype, position)
         return node.cast(dtypes.widened(node.dtype)) if self.op.widens else node
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from sampan.engine.ir import build, dtypes, views
-from sampan.engine.ir.graph import Node
+from sampan.engine.ir.graph import Node, const
 from sampan.engine.ir.types import Shape, TensorType
 from sampan.engine.ops import rules
 from sampan.engine.ops.operation import operation
@@ -60,7 +60,7 @@ def _unpool(
         patches = slide(x, covers, (1,) * rank, (-1,) * rank, (0,) * rank, blocks, fill)
         return build.reshape(patches, (*shape[:2], *(n for q in blocks for n in (q, 1)), *covers))
 
-    tap, inside = None, None
+    tap, inside = const(0, dtypes.int32), const(True, dtypes.bool_)
     for axis, (k, s, d) in enumerate(zip(kernel, strides, sliding.dilations, strict=True)):
         extents, steps = [1] * ndim, [0] * ndim
         extents[3 + 2 * axis], extents[2 + 2 * rank + axis] = s, covers[axis]
@@ -68,8 +68,7 @@ def _unpool(
         reach = build.iota(tuple(extents), tuple(steps)).cast(dtypes.int32)
         own = reach if d == 1 else reach / d
         valid = own < k if d == 1 else (own < k) & (own * d).eq(reach)
-        tap, inside = (own, valid) if tap is None else (tap * k + own, valid & inside)
-    assert tap is not None and inside is not None
+        tap, inside = tap * k + own, valid & inside
     summed = _over_taps("add", share(lined_up, build.select(inside, tap, -1)), rank)
     padded = (*shape[:2], *(q * s for q, s in zip(blocks, strides, strict=True)))
     crop = views.whole(padded)

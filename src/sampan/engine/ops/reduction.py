@@ -97,11 +97,6 @@ def _product_of_the_others(g: Value, x: Value, axes: Axes, keepdim: bool) -> Val
 sum_ = _reduction("sum", _plain("add"))
 sum_.derive(x=_spread)
 mean = _reduction("mean", average)
-mean.derive(
-    x=lambda g, x_like, axes, keepdim: _spread(
-        divide_by_count(g, x_like, axes=axes), x_like, axes, keepdim
-    )
-)
 prod = _reduction("prod", _plain("mul"))
 prod.derive(x=_product_of_the_others)
 max_ = _reduction("max", _plain("max"), needs_elements=True)
@@ -118,6 +113,11 @@ def divide_by_count(x: Node, like: Node, *, axes: Axes) -> Node:
     return x / build.count([like.shape[a] for a in rules.axis_indices(axes, like.ndim)], x.dtype)
 
 
+mean.derive(
+    x=lambda g, x_like, axes, keepdim: _spread(
+        divide_by_count(g, x_like, axes=axes), x_like, axes, keepdim
+    )
+)
 divide_by_count.derive(x=lambda g, like_like, axes: divide_by_count(g, like_like, axes=axes))
 
 

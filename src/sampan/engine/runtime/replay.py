@@ -191,4 +191,6 @@ def _array(x: HostArray, table: Any) -> Array:
     below = -sum(reach for reach in reaches if reach < 0)
     span = ctypes.c_char * ((sum(map(abs, reaches)) + 1) * size)
     memory = span.from_address(table[slot] + offset + table[shift] - below * size)
-    return strided(np.frombuffer(memory, np.uint8), x.dtype.numpy, View(shape, strides, below))
+    return strided(
+        np.frombuffer(memoryview(memory), np.uint8), x.dtype.numpy, View(shape, strides, below)
+    )
