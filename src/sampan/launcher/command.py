@@ -67,7 +67,8 @@ _FLAGS = {"--virtual": _virtual, "--profile": _profile, "--check-races": _check_
 def _split(arguments: list[str]) -> tuple[dict[str, str], list[str], list[str]]:
     """The variables that Sampan's flags stand for, Python's options, and the program."""
     variables: dict[str, str] = {}
-    options, rest = [], list(arguments)
+    options: list[str] = []
+    rest = list(arguments)
     while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
         flag, equals, value = rest[0].partition("=")
         if flag in _FLAGS:

@@ -17,7 +17,8 @@ def _events(profile: Timeline) -> Iterator[dict[str, Any]]:
     work, ranges, waits = profile.work.newest, profile.ranges.newest, profile.waits
     names = {x.lane for x in (*ranges, *work)} | {n for x in waits for n in (x.source, x.lane)}
     lanes = {name: tid for tid, name in enumerate(sorted(names), 1)}
-    origin = min([*(x.begin for x in (*ranges, *work)), *(min(x[1], x[3]) for x in waits)] or [0])
+    times = [x.begin for x in (*ranges, *work)] + [min(x.reached, x.begin) for x in waits]
+    origin = min(times, default=0)
     pid = os.getpid()
 
     def event(phase: str, kind: str, name: str, lane: str, at: int, **more: Any) -> dict[str, Any]:
@@ -32,8 +33,8 @@ def _events(profile: Timeline) -> Iterator[dict[str, Any]]:
 
     # A stream starts to wait only when its earlier work and waits are over.
     ends: dict[str, list[int]] = {lane: [0] for lane in lanes}
-    for x in sorted((*work, *waits), key=lambda x: x.end):
-        ends[x.lane].append(x.end)
+    for end, lane in sorted([(x.end, x.lane) for x in work] + [(x.end, x.lane) for x in waits]):
+        ends[lane].append(end)
     for number, (source, reached, lane, begin, end) in enumerate(waits):
         begin = max(begin, ends[lane][bisect.bisect_left(ends[lane], end) - 1])
         taken = max(end - begin, _MARKER)

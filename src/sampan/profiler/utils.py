@@ -11,7 +11,7 @@ from typing import Any, Self
 from sampan.engine.eager.recorder import user_line
 from sampan.engine.runtime import timeline
 
-TracerEventType = enum.IntEnum(  # type: ignore[misc]
+TracerEventType = enum.IntEnum(
     "TracerEventType",
     """Operator Dataloader ProfileStep CudaRuntime Kernel Memcpy Memset UserDefined OperatorInner
     Forward Backward Optimization Communication PythonOp PythonUserDefined DygraphKernelLaunch

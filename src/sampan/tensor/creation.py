@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan.device.place import device_of
 from sampan.engine.eager.inplace import overwrite, placed
+from sampan.engine.eager.ordering import unchecked
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached, host_array, share, upload
 from sampan.engine.ir import dtypes
@@ -278,7 +279,8 @@ def _constant(label: str, value: int, summary: str) -> tuple[Maker, Maker]:
 
 zeros, zeros_like = _constant("zeros", 0, "of zeros")
 ones, ones_like = _constant("ones", 1, "of ones")
-empty, empty_like = _constant("empty", 0, "whose values are left open")
+# On a GPU these write nothing, so any stream may fill their results without a wait.
+empty, empty_like = map(unchecked(), _constant("empty", 0, "whose values are left open"))
 
 
 def _progression(caller: str, start: Any, end: Any, step: Any, dtype: Any, closed: bool) -> Tensor:

@@ -6,9 +6,11 @@ never depends on timing.
 
 from __future__ import annotations
 
+import functools
+import threading
 import weakref
-from collections.abc import Iterator, Mapping, MutableMapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -81,10 +83,23 @@ def _join(clock: MutableMapping[Lane, int], other: Clock) -> None:
             clock[lane] = tick
 
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _locked(method: _Method) -> _Method:
+    @functools.wraps(method)
+    def call(self: Checker, *args: Any) -> Any:
+        with self.lock:
+            return method(self, *args)
+
+    return cast(_Method, call)
+
+
 class Checker:
     """The clocks of the host and of each stream, and the accesses that may still conflict."""
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
         self._host: MutableMapping[Lane, int] = weakref.WeakKeyDictionary()
         self._polled: MutableMapping[Lane, int] = weakref.WeakKeyDictionary()
         self._lanes: MutableMapping[Stream, Lane] = weakref.WeakKeyDictionary()
@@ -98,6 +113,7 @@ class Checker:
             self._all_lanes.add(lane)
         return lane
 
+    @_locked
     def clock(self, stream: Stream) -> Clock:
         """What is over once the work that was asked of a stream so far is."""
         lane = self._lane(stream)
@@ -105,16 +121,19 @@ class Checker:
         _join(clock, self._host)
         return clock
 
+    @_locked
     def wait(self, stream: Stream | None, clock: Clock) -> None:
         """A stream, or with None the host, waits for all that a clock covers."""
         _join(self._host if stream is None else self._lane(stream).follows, clock)
 
+    @_locked
     def wait_for_device(self, device: Any) -> None:
         """The host waits for every stream of a device."""
         for lane in list(self._all_lanes):
             if lane.device is device:
                 self.wait(None, {**lane.follows, lane: lane.tick})
 
+    @_locked
     def poll(self, clock: Clock) -> bool:
         """What a query is to answer: no the first time, as a slow device would, and then yes."""
         host, polled = self._host, self._polled
@@ -122,12 +141,13 @@ class Checker:
         _join(polled, clock)
         return done
 
-    def accesses(self) -> Iterator[tuple[Any, Access]]:
+    @_locked
+    def accesses(self) -> list[tuple[Any, Access]]:
         """All that may still conflict, each with its storage."""
-        for storage, log in list(self._logs.items()):
-            for accesses in log.values():
-                yield from ((storage, access) for access in accesses.values())
+        logs = self._logs.items()
+        return [(storage, x) for storage, log in logs for own in log.values() for x in own.values()]
 
+    @_locked
     def access(
         self,
         stream: Stream,
