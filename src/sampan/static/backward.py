@@ -83,17 +83,16 @@ def append_backward(
     callbacks: Any = None,
     checkpoints: Any = None,
     distop_context: Any = None,
-) -> list[tuple[Tensor, Tensor]]:
-    """Append the backward pass, and return each trainable parameter that it reaches, paired with
-    its gradient."""
+) -> list[tuple[Tensor, Tensor | None]]:
+    """Append the backward pass, and pair each trainable parameter with its gradient or None."""
     for name, value in (("callbacks", callbacks), ("checkpoints", checkpoints),
                         ("distop_context", distop_context)):  # fmt: skip
         if value:
             raise NotImplementedError(f"append_backward: {name} is not supported")
     block = block_of("append_backward", loss)
     if parameter_list is None:
-        real = [symbol.external for symbol in block.program.externals.values()]
-        parameter_list = [*block.program.all_parameters(), *(x for x in real if x.persistable)]  # type: ignore[union-attr]
-    parameters = list(dict.fromkeys(_own(block, x) for x in parameter_list))
-    pairs = zip(parameters, gradients(loss, parameters, None, no_grad_set), strict=True)
-    return [(parameter, gradient) for parameter, gradient in pairs if gradient is not None]
+        real = [x for s in block.program.externals.values() if (x := s.external) is not None]
+        parameter_list = [*block.program.all_parameters(), *(x for x in real if x.persistable)]
+    listed = dict.fromkeys(_own(block, x) for x in parameter_list)
+    parameters = [x for x in listed if not x.stop_gradient]
+    return list(zip(parameters, gradients(loss, parameters, None, no_grad_set), strict=True))

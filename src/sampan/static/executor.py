@@ -38,8 +38,10 @@ def _fed_array(program: Program, name: str, value: Any) -> Array:
     if isinstance(value, Tensor):
         return value.numpy()
     symbol = program.symbol_for(name)
-    converts = symbol is not None and isinstance(value, int | float | list | tuple)
-    return np.asarray(value, symbol.type.dtype.numpy if symbol and converts else None)
+    if symbol is None or not isinstance(value, int | float | list | tuple):
+        return np.asarray(value)
+    array = np.asarray(value, symbol.type.dtype.numpy)
+    return array.reshape(symbol.type.shape) if array.ndim == 0 and symbol.type.size == 1 else array
 
 
 def _check_feed(symbol: Symbol, array: Array) -> None:

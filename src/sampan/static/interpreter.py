@@ -133,7 +133,7 @@ class _Frame:
         if value is not None:
             return moved(value, devices.current)
         if symbol.is_data:
-            raise ValueError(f"the program needs a feed for '{symbol.name}', a {symbol.type}")
+            raise KeyError(f"the feed '{symbol.name}' is missing; it must be a {symbol.type}")
         if symbol.persistable:
             raise RuntimeError(
                 f"'{symbol.name}' has no value in this scope; run the startup program first"

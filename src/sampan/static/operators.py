@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sampan.engine.eager.recorder import Live
+from sampan.engine.ir.dtypes import DType
 from sampan.engine.ops.operation import Operation
 from sampan.static.variable import Symbol, SymbolicType
 
@@ -33,6 +34,14 @@ PADDLE_NAMES = {
     "hardswish": "hard_swish", "isnan": "isnan_v2", "isinf": "isinf_v2",
     "isfinite": "isfinite_v2", "write_back": "assign",
 }  # fmt: skip
+
+
+def _shown(x: Any) -> str:
+    if type(x) is Live:
+        return "<new each run>"
+    if type(x) is SymbolicType:
+        return f"like {x.symbol}"
+    return x.label if isinstance(x, DType) else repr(x)
 
 
 @dataclasses.dataclass(slots=True)
@@ -149,8 +158,8 @@ class Operator:
         return f"pd_op.{self.function if known else self.type}"
 
     def __repr__(self) -> str:
-        parts = ["<drawn>" if type(x) is Live else repr(x) for x in self.operands]
-        parts += [f"{name}={value!r}" for name, value in self.attrs.items()]
+        parts = [_shown(x) for x in self.operands]
+        parts += [f"{name}={_shown(value)}" for name, value in self.attrs.items()]
         parts += [f"block {block.idx}" for block in self.blocks]
         results = ", ".join(f"{symbol}: {symbol.type}" for symbol in self.outputs)
         stream = self.dist_attr.execution_stream

@@ -139,9 +139,8 @@ class Block:
         return [x for x in self.variables.values() if x.is_parameter]
 
     def __repr__(self) -> str:
-        written = {symbol for operator in self.ops for symbol in operator.outputs}
-        given = [x for s, x in self.variables.items() if s.persistable or s not in written]
-        lines = [*map(repr, given), *map(repr, self.ops)]
+        given = [x for x in self.variables.values() if x.persistable or x.is_data]
+        lines = [*map(repr, [*self.arguments, *given]), *map(repr, self.ops)]
         if self.results:
             lines.append(f"yield {', '.join(map(repr, self.results))}")
         return "\n".join([f"{{ // block {self.idx}", *(f"    {line}" for line in lines), "}"])

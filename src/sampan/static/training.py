@@ -82,7 +82,8 @@ def new_state(param: Tensor, make: Callable[[], State]) -> State:
     taken = set(default_main_program().global_block().vars)
     with initializing():
         state = make()
-    for variable in (*state.slots, *([] if state.master is None else [state.master])):
+    variables: list[Any] = [*state.slots, *([] if state.master is None else [state.master])]
+    for variable in variables:
         variable.persistable, variable.block = True, default_main_program().global_block()
         while variable.name in taken:  # another optimizer has this parameter too
             stem, _, number = variable.name.rpartition("_")

@@ -117,7 +117,7 @@ class Variable(Tensor):
         self._symbol.change(name=name)
 
     @property
-    def persistable(self) -> bool:  # type: ignore[override]
+    def persistable(self) -> bool:
         """Whether its value stays in the scope from one run to the next."""
         return self._symbol.persistable
 

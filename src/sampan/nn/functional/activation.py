@@ -12,6 +12,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ops import activation as ops
 from sampan.engine.ops import creation, elementwise, movement, normalization, reduction, rules
 from sampan.engine.ops.elementwise import logical_or, where
+from sampan.framework.framework import by_phase
 from sampan.tensor.arguments import as_int
 from sampan.tensor.manipulation import known_extent
 from sampan.tensor.ops import sigmoid, tanh, tanh_
@@ -105,7 +106,10 @@ def rrelu(
         raise ValueError(f"rrelu: 0 <= lower <= upper <= 1 must hold, but got {lower} and {upper}")
     if not training:
         return ops.leaky_relu(x, (lower + upper) / 2)
-    return ops.leaky_relu(x, creation.uniform(x, default_generator.next_key(), lower, upper))
+    return by_phase(
+        lambda: ops.leaky_relu(x, creation.uniform(x, default_generator.next_key(), lower, upper)),
+        lambda: rrelu(x, lower, upper, training=False),
+    )
 
 
 def _exponential_tail(x: Tensor, height: float, rate: float = 1.0) -> Tensor:

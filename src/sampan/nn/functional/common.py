@@ -12,6 +12,7 @@ from sampan.engine.ir.types import Shape
 from sampan.engine.ops import creation, elementwise, movement, reduction
 from sampan.engine.ops.matmul import linear as affine
 from sampan.engine.ops.matmul import matmul
+from sampan.framework.framework import by_phase
 from sampan.nn.functional import spatial
 from sampan.nn.functional.loss import label_smooth  # noqa: F401
 from sampan.nn.functional.padding import *  # noqa: F403  Paddle keeps these here
@@ -111,11 +112,16 @@ def dropout(
     if inplace:
         return modify(x, dropout, p, axis, training, False, mode)
     upscales = mode == "upscale_in_train"
-    if not training:
+
+    def keep_all() -> Tensor:
         return elementwise.assign(x) if upscales else x * (1 - p)
+
+    if not training:
+        return keep_all()
     gain = 1 / (1 - p) if upscales and (isinstance(p, Tensor) or p < 1) else 1.0
     shared = () if axis is None else _shared_axes(x, axis)
-    return creation.dropout(x, default_generator.next_key(), p, gain, shared_axes=shared)
+    key = default_generator.next_key()
+    return by_phase(lambda: creation.dropout(x, key, p, gain, shared_axes=shared), keep_all)
 
 
 def _drop_channels(rank: int, x: Tensor, p: float, training: bool, data_format: str) -> Tensor:
@@ -162,8 +168,12 @@ def _drop_to_floor(x: Tensor, p: float, training: bool, shared: Shape) -> Tensor
     # With this gain and shift, a mean of 0 and a variance of 1 are kept.
     gain = 0.0 if p == 1 else ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5
     key = default_generator.next_key()
-    above = creation.dropout(x - _SELU_FLOOR, key, p, gain, shared_axes=shared)
-    return above + gain * _SELU_FLOOR * (1 - p)
+
+    def drop() -> Tensor:
+        above = creation.dropout(x - _SELU_FLOOR, key, p, gain, shared_axes=shared)
+        return above + gain * _SELU_FLOOR * (1 - p)
+
+    return by_phase(drop, lambda: x)
 
 
 def alpha_dropout(

@@ -12,6 +12,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape
 from sampan.engine.ops import elementwise, movement, normalization
 from sampan.engine.ops.running import running_moments
+from sampan.framework.framework import by_phase
 from sampan.nn.functional.padding import LAYOUTS, along
 from sampan.nn.functional.spatial import laid_out
 from sampan.tensor import linalg
@@ -80,16 +81,23 @@ def batch_norm(
     `use_global_stats` chooses between the two; if it is None, `training` does.
     """
     axis, others, shape = _channels("batch_norm", x._type.shape, data_format)
-    if (not training if use_global_stats is None else use_global_stats) or not x._type.size:
+
+    def by_running() -> Tensor:
         moments = _stored("batch_norm", running_mean, running_var, shape, shape[axis])
         return _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
-    old = _stored("batch_norm", running_mean, running_var, (shape[axis],), shape[axis])
-    moments = normalization.moments(x, axes=others)
-    y = _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
-    mean, variance = running_moments(*old, *moments, momentum)
-    overwrite(old[0], mean)
-    overwrite(old[1], variance)
-    return y
+
+    def by_batch() -> Tensor:
+        old = _stored("batch_norm", running_mean, running_var, (shape[axis],), shape[axis])
+        moments = normalization.moments(x, axes=others)
+        y = _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
+        mean, variance = running_moments(*old, *moments, momentum)
+        overwrite(old[0], mean)
+        overwrite(old[1], variance)
+        return y
+
+    if (not training if use_global_stats is None else use_global_stats) or not x._type.size:
+        return by_running()
+    return by_phase(by_batch, by_running)
 
 
 @aliased
