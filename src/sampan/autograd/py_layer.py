@@ -13,6 +13,7 @@ from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ops import rules
 from sampan.engine.ops.creation import zeros_like
 from sampan.engine.ops.elementwise import assign
+from sampan.tensor.postponing import tracer
 
 
 class _Kept(NamedTuple):
@@ -160,6 +161,8 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and arrange for `backward` to give its gradients."""
+        if traced := tracer():
+            return traced.defer(cls.apply, args, kwargs)
         arguments = (*args, *kwargs.values())
         inputs, _ = _grouped(arguments)
         edges = [edge_of(x) for x in inputs] if this_thread.trace.grad_enabled else []

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from sampan.engine.eager.storage import Storage
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tensor import Size, Tensor
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType, tensor_type
+from sampan.tensor.postponing import NotYetKnown, tracer
 
 if TYPE_CHECKING:
     from sampan.static.program import Block
@@ -52,7 +54,7 @@ class Symbol:
 
     def settle(self) -> NoReturn:
         """Refuse to give values."""
-        raise RuntimeError(
+        raise NotYetKnown(
             f"the variable '{self.name}' has no value in static mode; fetch it with Executor.run, "
             "or branch on it with paddle.static.nn.cond"
         )
@@ -124,6 +126,21 @@ class Variable(Tensor):
     @persistable.setter
     def persistable(self, persistable: bool) -> None:
         self._symbol.change(persistable=bool(persistable))
+
+    @property
+    def shape(self) -> Size:
+        """The extent of each axis. An unknown one is -1, or under `to_static` symbolic."""
+        traced = tracer()
+        return Size(traced.shape_of(self) if traced else self._type.shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        unknown = tracer() and self._type.size == UNKNOWN
+        return math.prod(self.shape) if unknown else super().size
+
+    def __len__(self) -> int:
+        return int(self.shape[0]) if tracer() and self.ndim else super().__len__()
 
     @property
     def is_data(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor, host_array
+from sampan.tensor.postponing import NotYetKnown, Symbolic
 
 Number = bool | int | float
 IntLike = int | Tensor
@@ -20,6 +21,8 @@ def as_number(value: Any) -> Any:
     """A Python number, also from a tensor of one element, whose value is then computed."""
     if isinstance(value, Tensor):
         value = host_array(value)
+    elif isinstance(value, Symbolic):
+        raise NotYetKnown(f"{value!r} is not known until the program runs")
     return value.item() if isinstance(value, np.ndarray | np.generic) else value
 
 

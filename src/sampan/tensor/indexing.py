@@ -23,7 +23,7 @@ from sampan.engine.ops.movement import Index, set_slice, slice_
 from sampan.tensor.arguments import as_number
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.creation import copy_of
-from sampan.tensor.postponing import NotYetKnown, postponed
+from sampan.tensor.postponing import NotYetKnown, Symbolic, postponed
 
 _ALL = (None, None, None)
 _BOUNDS = Bounds("indexing")
@@ -54,6 +54,8 @@ def _entry(item: Any) -> Any:
         return entry
     if type(item) is int or item is None or item is Ellipsis:
         return item
+    if isinstance(item, Symbolic):
+        return as_number(item)
     if isinstance(item, Tensor):
         values: Any = item
         kind = item.dtype.kind

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from sampan.engine.eager.recorder import this_thread
 from sampan.engine.ir.types import UNKNOWN
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,6 +19,16 @@ Extents = TypeVar("Extents", bound=Sequence[int])
 
 class NotYetKnown(RuntimeError):
     """A value or an extent was asked for that exists only when the program runs."""
+
+
+class Symbolic:
+    """A number, such as an extent, that a function traced by `to_static` gets only when it runs."""
+
+
+def tracer() -> Any:
+    """The builder of the function that `to_static` is tracing on this thread, or None."""
+    builder = this_thread.trace.builder
+    return builder if hasattr(builder, "defer") else None
 
 
 def known(extents: Extents) -> Extents:
@@ -31,6 +42,8 @@ def postponed(
     reason: NotYetKnown, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
 ) -> Any:
     """The variables that will hold the results of a call."""
+    if traced := tracer():
+        return traced.defer(function, args, kwargs)
     from sampan.static.postponed import append_call
 
     return append_call(reason, function, args, kwargs)

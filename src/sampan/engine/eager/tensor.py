@@ -28,6 +28,8 @@ _POOLED_BYTES = 256  # below this, NumPy's own allocation is as cheap
 
 _names = itertools.count()
 
+read_guards: list[Callable[[Tensor], None]] = []  # each may refuse a read of values by the host
+
 
 class Size(list[int]):
     """A tensor's shape: a list that can also count its elements."""
@@ -203,7 +205,9 @@ def upload(array: Array, dtype: DType | None = None, device: Device | None = Non
 
 def host_array(tensor: Tensor) -> Array:
     """A tensor's values, computed now. The array is borrowed: copy it to keep or to change it."""
-    if captures or settings.check_races:
+    if captures or settings.check_races or read_guards:
+        for guard in tuple(read_guards):
+            guard(tensor)
         before_host_read(tensor)
     storage = tensor._storage
     if storage.trace is not None:

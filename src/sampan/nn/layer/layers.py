@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -31,9 +32,21 @@ Hook = Callable[..., Any]
 
 class _Calls(threading.local):
     inside_layer = False
+    observer: Callable[[Layer], None] | None = None
 
 
 _calls = _Calls()
+
+
+@contextlib.contextmanager
+def observing_calls(observer: Callable[[Layer], None]) -> Iterator[None]:
+    """A block in which `observer` is shown each layer that this thread is about to call."""
+    before = _calls.inside_layer, _calls.observer
+    _calls.inside_layer, _calls.observer = False, observer
+    try:
+        yield
+    finally:
+        _calls.inside_layer, _calls.observer = before
 
 
 class Layer(State):
@@ -96,6 +109,9 @@ class Layer(State):
         return self.forward(*inputs, **kwargs)
 
     def _call_outermost(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if _calls.observer is not None:
+            _calls.observer(self)
+            return self._call_with_hooks(inputs, kwargs)
         _calls.inside_layer = True
         try:
             outputs = Layer.__call__(self, *inputs, **kwargs)

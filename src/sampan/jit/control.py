@@ -1,0 +1,199 @@
+"""What rewritten code calls: Python's own control flow, or `cond` and `while_loop` for tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+from sampan.engine.eager.recorder import this_thread, user_line
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir import dtypes
+from sampan.engine.ops import elementwise
+from sampan.jit import nests
+from sampan.jit.extent import Extent, number_as_tensor
+from sampan.jit.surroundings import attributes_of, reachable_from
+from sampan.static.nn import cond, while_loop
+
+Block = Callable[[], Any]
+
+_UNSET = object()
+_DEPTH = 3  # of the containers and attributes in which a branch's side effects are looked for
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, Tensor) and this_thread.trace.builder is not None
+
+
+def _refusal(line: str, reason: str) -> RuntimeError:
+    return RuntimeError(
+        f"to_static: the condition at {line} is a tensor, and cannot become part of a program "
+        f"because {reason}; change that, or use full_graph=False"
+    )
+
+
+def _truth(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return bool(value)
+    return value if value.dtype is dtypes.bool_ else value != 0
+
+
+def _as_tensor(value: Any) -> Any:
+    """A number as a tensor, which a program can choose or change; anything else as it is."""
+    return number_as_tensor(value) if isinstance(value, Extent | int | float) else value
+
+
+class _Locals:
+    """The variables that some blocks share with the function around them."""
+
+    def __init__(self, *blocks: Any) -> None:
+        self.cells = {
+            name: cell
+            for block in blocks
+            for name, cell in zip(block.__code__.co_freevars, block.__closure__ or (), strict=True)
+        }
+
+    def read(self) -> dict[str, Any]:
+        values = dict.fromkeys(self.cells, _UNSET)
+        for name, cell in self.cells.items():
+            with contextlib.suppress(ValueError):
+                values[name] = cell.cell_contents
+        return values
+
+    def write(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            self.cells[name].cell_contents = value
+            if value is _UNSET:
+                del self.cells[name].cell_contents
+
+
+def _contents(objects: Iterable[Any], depth: int = _DEPTH) -> Iterator[Any]:
+    for value in objects if depth else ():
+        if isinstance(value, list | tuple | set | dict):
+            held = list(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, Tensor | Extent | type | ModuleType):
+            continue
+        else:
+            held = list(attributes_of(value).values())
+        yield from held
+        yield from _contents(held, depth - 1)
+
+
+def _run_purely(block: Block, line: str) -> Any:
+    """Run a block once for all its future runs, which Python objects must not be able to tell."""
+    objects = reachable_from(block)
+    before = list(_contents(objects))
+    result = block()
+    after = list(_contents(objects))
+    if list(map(id, before)) != list(map(id, after)):
+        raise _refusal(line, "the code under it changes a list, a dict or an attribute")
+    return result
+
+
+class _Crossing:
+    """Values that leave a block of the program. All but tensors must be the same every time."""
+
+    def __init__(self, line: str) -> None:
+        self.line = line
+        self.first: dict[str, Any] | None = None
+
+    def tensors(self, values: dict[str, Any]) -> list[Tensor]:
+        values = nests.mapped(_as_tensor, values)
+        self.first = values if self.first is None else self.first
+        for name, value in values.items():
+            if self._fixed_part(value) != self._fixed_part(self.first[name]):
+                raise _refusal(self.line, f"{name} differs between paths in more than its tensors")
+        return nests.tensors_of(values)
+
+    def values(self, tensors: Any) -> dict[str, Any]:
+        return nests.with_tensors(self.first, nests.tensors_of(tensors))
+
+    @staticmethod
+    def _fixed_part(value: Any) -> Any:
+        leaves: list[Any] = []
+        shape = nests.outline(value, leaves)
+        return shape, [
+            0 if isinstance(x, Tensor) else x if type(x) is str else id(x) for x in leaves
+        ]
+
+
+def _cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: bool) -> Any:
+    line, variables = user_line(), _Locals(*blocks)
+    before, crossing = variables.read(), _Crossing(line)
+
+    def run(block: Block) -> list[Tensor] | None:
+        variables.write(before)
+        result, values = _run_purely(block, line), variables.read()
+        leaving = {name: values[name] for name in names}
+        return crossing.tensors(leaving | {"the result": result} if returns else leaving) or None
+
+    then, otherwise = blocks
+    merged = crossing.values(cond(_truth(test), lambda: run(then), lambda: run(otherwise)))
+    result = merged.pop("the result", None)
+    variables.write(before | merged)
+    return result
+
+
+def choose(test: Any, then: Block, otherwise: Block, names: Sequence[str] = ()) -> Any:
+    """`then() if test else otherwise()`, which may also assign the variables in `names`."""
+    if _is_traced(test):
+        return _cond(test, (then, otherwise), names, returns=True)
+    return then() if test else otherwise()
+
+
+def branch(
+    test: Any, then: Block, otherwise: Block, live: Sequence[str], always: Sequence[str]
+) -> None:
+    """An `if` that assigns the `live` variables, and on both paths those in `always`."""
+    if not _is_traced(test):
+        return then() if test else otherwise()
+    before = _Locals(then, otherwise).read()
+    names = [name for name in live if name in always or before[name] is not _UNSET]
+    return _cond(test, (then, otherwise), names, returns=False)
+
+
+def loop(test: Block, body: Block, live: Sequence[str]) -> None:
+    """A `while` that assigns the `live` variables. It is Python's until its test is a tensor."""
+    while not _is_traced(going := test()):
+        if not going:
+            return
+        body()
+    line, variables = user_line(), _Locals(body)
+    before, crossing = variables.read(), _Crossing(line)
+    names = [name for name in live if before[name] is not _UNSET]
+
+    def step(_: Tensor, *tensors: Tensor) -> list[Tensor]:
+        variables.write(before | crossing.values(tensors))
+        _run_purely(body, line)
+        values = variables.read()
+        carried = crossing.tensors({name: values[name] for name in names})
+        return [_as_tensor(_truth(_run_purely(test, line))), *carried]
+
+    # The test's result is carried along, so that it is evaluated exactly as often as in Python.
+    start = crossing.tensors({name: before[name] for name in names})
+    _, *tensors = while_loop(lambda going, *_: going, step, [_truth(going), *start])
+    variables.write(before | crossing.values(tensors))
+
+
+def both(first: Any, second: Block) -> Any:
+    """`first and second()`."""
+    if _is_traced(first) and first.dtype is dtypes.bool_:
+        return choose(first, lambda: _like(first, second()), lambda: first)
+    return choose(first, second, lambda: first)
+
+
+def either(first: Any, second: Block) -> Any:
+    """`first or second()`."""
+    if _is_traced(first) and first.dtype is dtypes.bool_:
+        return choose(first, lambda: first, lambda: _like(first, second()))
+    return choose(first, lambda: first, second)
+
+
+def _like(flag: Tensor, value: Any) -> Tensor:
+    return _as_tensor(_truth(value)).reshape([1] * flag.ndim)
+
+
+def negate(value: Any) -> Any:
+    """`not value`."""
+    return elementwise.bitwise_not(_truth(value)) if _is_traced(value) else not value

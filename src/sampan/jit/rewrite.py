@@ -1,0 +1,281 @@
+"""A function's `if`, `while`, `and`, `or` and `not`, turned into calls of `jit.control`.
+
+Bodies become inner functions that share their variables with `nonlocal`, so the new code does what
+the old one did whenever a condition is a Python value. A statement that cannot be moved into a
+function (it has a `break`, say) stays as it is, and is refused if its condition is a tensor.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import itertools
+import linecache
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import Any
+
+_CONTROL = "_sampan_control_"
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
+_IMMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
+
+
+def _walk(nodes: Iterable[ast.AST], closed: tuple[type, ...] = _SCOPES) -> Iterator[Any]:
+    """Nodes and their descendants, but not the insides of the `closed` kinds."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, closed):
+            yield from _walk(ast.iter_child_nodes(node), closed)
+
+
+def _has(nodes: Iterable[ast.AST], *kinds: type) -> bool:
+    return any(isinstance(node, kinds) for node in _walk(nodes))
+
+
+def _jumps(block: list[ast.stmt]) -> bool:
+    """Whether a block has a `break` or `continue` of a loop around it."""
+    for node in _walk(block, (*_SCOPES, ast.For, ast.While)):
+        if isinstance(node, ast.Break | ast.Continue):
+            return True
+        if isinstance(node, ast.For | ast.While) and _jumps(node.orelse):
+            return True
+    return False
+
+
+def _assigned(block: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in _walk(block):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add((node.asname or node.name).partition(".")[0])
+        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
+            names.add(name)
+    return names
+
+
+def _read(nodes: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in _walk(nodes, ()):
+        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            names.add(node.target.id)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+    return names
+
+
+def _returns(block: list[ast.stmt]) -> bool:
+    """Whether every path through a block leaves the function."""
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return _returns(last.body) and _returns(last.orelse)
+    return isinstance(last, ast.Return | ast.Raise)
+
+
+def _placed(code: str, origin: ast.AST) -> Any:
+    """A statement, as if it were written at the start of `origin`."""
+    statement = ast.parse(code).body[0]
+    for node in _walk([statement], ()):
+        node.lineno = node.end_lineno = origin.lineno  # type: ignore[attr-defined]
+        node.col_offset = node.end_col_offset = 0
+    return statement
+
+
+def _call(helper: str, origin: ast.AST, *arguments: ast.expr) -> ast.Call:
+    call: ast.Call = _placed(f"{_CONTROL}.{helper}()", origin).value
+    call.args = list(arguments)
+    return call
+
+
+def _delayed(expression: ast.expr) -> ast.Lambda:
+    function: ast.Lambda = _placed("lambda: 0", expression).value
+    function.body = expression
+    return function
+
+
+class _Expressions(ast.NodeTransformer):
+    """Rewrites the expressions of one function, and the functions defined in it."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.first = [*function.args.posonlyargs, *function.args.args][:1]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        return _Function(node).rewritten()
+
+    def visit_ClassDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_AsyncFunctionDef = visit_ClassDef
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        # A nonlocal name cannot be annotated.
+        self.generic_visit(node)
+        plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
+        return ast.copy_location(plain, node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if getattr(node.func, "id", "") == "super" and not node.args and self.first:
+            node.args = _placed(f"__class__, {self.first[0].arg}", node).value.elts
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return _call("negate", node, node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        if _has([node], ast.NamedExpr, *_IMMOVABLE):
+            return node
+        helper = "both" if isinstance(node.op, ast.And) else "either"
+        *firsts, result = node.values
+        for value in reversed(firsts):
+            result = _call(helper, node, value, _delayed(result))
+        return result
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        if _has([node], ast.NamedExpr, *_IMMOVABLE):
+            return node
+        return _call("choose", node, node.test, _delayed(node.body), _delayed(node.orelse))
+
+
+class _Function:
+    """Rewrites the statements of one function."""
+
+    def __init__(self, node: ast.FunctionDef) -> None:
+        self.node = node
+        self.numbers = itertools.count()
+        own = list(_walk(node.body))
+        self.globals = {name for n in own if isinstance(n, ast.Global) for name in n.names}
+        self.nonlocals = {name for n in own if isinstance(n, ast.Nonlocal) for name in n.names}
+        self.escaping = self.nonlocals | _read(n for n in own if isinstance(n, _SCOPES))
+
+    def rewritten(self) -> ast.FunctionDef:
+        node = self.node
+        if _has(node.body, ast.Yield, ast.YieldFrom):
+            return node
+        local = sorted(_assigned(node.body) - self.globals - self.nonlocals)
+        body = [_Expressions(node).visit(statement) for statement in node.body]
+        node.body = [
+            _placed(f"import sampan.jit.control as {_CONTROL}", node),
+            *[_placed(f"{name}: object", node) for name in local],
+            *self.block(body, self.escaping, is_last=True),
+        ]
+        return node
+
+    def block(self, block: list[ast.stmt], live: set[str], is_last: bool) -> list[ast.stmt]:
+        """`live` names may be read after the block; if it `is_last`, the function ends with it."""
+        done: list[ast.stmt] = []
+        for position, node in enumerate(block):
+            rest = block[position + 1 :]
+            after = live | _read(rest)
+            if isinstance(node, ast.If) and is_last and self._ends_early(node, rest):
+                return done + self._returning(node, rest)
+            if isinstance(node, ast.If) and self._movable(node.body + node.orelse):
+                done += self._branch(node, after)
+            elif isinstance(node, ast.While) and self._loops_plainly(node):
+                done += self._loop(node, after | _read([node]))
+            else:
+                ends = is_last and not rest and isinstance(node, ast.With)
+                self._inner_blocks(node, after | _read([node]), ends)
+                done.append(node)
+        return done
+
+    def _inner_blocks(self, node: ast.stmt, live: set[str], is_last: bool) -> None:
+        if not isinstance(node, _SCOPES):
+            for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+                for field in ("body", "orelse", "finalbody"):
+                    if block := getattr(part, field, None):
+                        setattr(part, field, self.block(block, live, is_last))
+
+    def _movable(self, block: list[ast.stmt], may_return: bool = False) -> bool:
+        kinds = _IMMOVABLE if may_return else (*_IMMOVABLE, ast.Return)
+        raises = any(isinstance(node, ast.Raise) for node in block)
+        return not (
+            raises or _has(block, *kinds) or _jumps(block) or _assigned(block) & self.globals
+        )
+
+    def _ends_early(self, node: ast.If, rest: list[ast.stmt]) -> bool:
+        whole = [*node.body, *node.orelse, *rest]
+        return _has([node], ast.Return) and self._movable(whole, may_return=True)
+
+    def _loops_plainly(self, node: ast.While) -> bool:
+        return self._movable(node.body) and not _has([node.test], ast.NamedExpr, *_IMMOVABLE)
+
+    def _inner(self, body: list[ast.stmt], shared: set[str], origin: ast.AST) -> Any:
+        function = _placed(f"def _sampan_block_{next(self.numbers)}(): pass", origin)
+        if shared:
+            function.body = [_placed(f"nonlocal {', '.join(sorted(shared))}", origin)]
+        function.body += body
+        return function
+
+    def _with_arms(self, template: str, node: ast.If, arms: list[Any]) -> list[ast.stmt]:
+        statement = _placed(template.format(*[arm.name for arm in arms]), node)
+        statement.value.args.insert(0, node.test)
+        return [*arms, statement]
+
+    def _returning(self, node: ast.If, rest: list[ast.stmt]) -> list[ast.stmt]:
+        shared = _assigned([*node.body, *node.orelse, *rest])
+        blocks = [b if _returns(b) else b + copy.deepcopy(rest) for b in (node.body, node.orelse)]
+        arms = [self._inner(self.block(b, self.escaping, True), shared, node) for b in blocks]
+        outer = sorted(shared & self.nonlocals)
+        return self._with_arms(f"return {_CONTROL}.choose({{}}, {{}}, {outer})", node, arms)
+
+    def _branch(self, node: ast.If, live: set[str]) -> list[ast.stmt]:
+        then, otherwise = _assigned(node.body), _assigned(node.orelse)
+        shared = then | otherwise
+        arms = [
+            self._inner(self.block(b, live, False), shared, node) for b in (node.body, node.orelse)
+        ]
+        names = f"{sorted(shared & live)}, {sorted(then & otherwise)}"
+        return self._with_arms(f"{_CONTROL}.branch({{}}, {{}}, {names})", node, arms)
+
+    def _loop(self, node: ast.While, live: set[str]) -> list[ast.stmt]:
+        shared = _assigned(node.body)
+        body = self._inner(self.block(node.body, live, False), shared, node)
+        statement = _placed(f"{_CONTROL}.loop({body.name}, {sorted(shared & live)})", node)
+        statement.value.args.insert(0, _delayed(node.test))
+        return [body, statement, *self.block(node.orelse, live, False)]
+
+
+def _definition(code: CodeType) -> tuple[ast.FunctionDef, str] | None:
+    """The source of a function, and the class whose name its private names carry."""
+
+    def search(node: ast.AST, owner: str) -> Iterator[tuple[ast.FunctionDef, str]]:
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            start = node.decorator_list[0] if node.decorator_list else node
+            if start.lineno == code.co_firstlineno:
+                yield node, owner
+        for child in ast.iter_child_nodes(node):
+            yield from search(child, node.name if isinstance(node, ast.ClassDef) else owner)
+
+    try:
+        return next(search(ast.parse("".join(linecache.getlines(code.co_filename))), "_"), None)
+    except SyntaxError:
+        return None
+
+
+def _only_code(code: CodeType) -> CodeType:
+    """The code of the last thing that `code` defines."""
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+
+
+@functools.lru_cache(maxsize=256)
+def rewritten(code: CodeType, filename: str) -> CodeType | None:
+    """Code to take the place of a function's own, or None if its source cannot be found."""
+    found = _definition(code)
+    if found is None:
+        return None
+    node, owner = found
+    # Scopes around it give the same free variables, and mangle private names as before.
+    scope = "pass" if owner in code.co_freevars else f"global {owner}"
+    outer = _placed(f"def _({', '.join(code.co_freevars)}):\n {scope}\n class {owner}: pass", node)
+    outer.body[-1].body = [_Function(node).rewritten()]
+    try:
+        module = compile(ast.fix_missing_locations(ast.Module([outer], [])), filename, "exec")
+    except SyntaxError:
+        return None
+    new = _only_code(_only_code(_only_code(module)))
+    return new if new.co_freevars == code.co_freevars else None
