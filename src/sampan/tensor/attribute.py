@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sampan.engine.eager.ordering import uncaptured
+from sampan.engine.eager.recorder import captures
 from sampan.engine.eager.tensor import Tensor, upload
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
@@ -49,7 +51,13 @@ def is_complex(x: Tensor) -> bool:
 def shape(input: Tensor) -> Tensor:
     """The extents, as an int64 tensor."""
     # Known at once, so that using it as a shape does not cut the recorded work short.
-    return upload(np.array(known(_tensor("shape", input)._type.shape), np.int64))
+    extents = np.array(known(_tensor("shape", input)._type.shape), np.int64)
+    if not captures:
+        return upload(extents)
+    with uncaptured():
+        result = upload(extents)
+    result._storage.is_shape = True
+    return result
 
 
 def rank(input: Tensor) -> Tensor:

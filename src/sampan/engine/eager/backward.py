@@ -123,7 +123,10 @@ class _Pass:
 def accumulate(tensor: Tensor, g: Tensor) -> None:
     """Add `g` to a tensor's gradient, which shares its memory with nothing else."""
     trace = this_thread.trace
+    replaces = False
     if trace.capture is not None:
+        replaces = tensor._grad is None and not (tensor._grad_cleared or trace.grad_enabled)
+        tensor._grad_cleared |= replaces  # so that an abandoned capture leaves a usable gradient
         _keep_for_replays(tensor)
     if trace.intercept is not None:
         g = moved(g, tensor._storage.device)
@@ -133,7 +136,7 @@ def accumulate(tensor: Tensor, g: Tensor) -> None:
     elif trace.grad_enabled:
         tensor._grad = tensor._grad + g
     else:
-        overwrite(tensor._grad, tensor._grad + g)
+        overwrite(tensor._grad, assign(g) if replaces else tensor._grad + g)
 
 
 def _own_copy(trace: Trace, g: Tensor) -> Tensor:
@@ -160,8 +163,8 @@ def _keep_for_replays(tensor: Tensor) -> None:
 def clear_in_capture(tensor: Tensor, keep: bool) -> None:
     """Clear a gradient at each replay. One that outlives a replay is filled, even if dropped."""
     _keep_for_replays(tensor)
-    grad = tensor._grad
-    if grad is not None and (keep or grad._storage in this_thread.trace.inputs):
+    grad, capture = tensor._grad, this_thread.trace.capture
+    if grad is not None and capture is not None and (keep or capture.reads(grad._storage)):
         overwrite(grad, zeros_like(detached(grad)))
     if not keep:
         tensor._grad, tensor._grad_lent = None, False

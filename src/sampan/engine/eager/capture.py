@@ -13,6 +13,7 @@ from sampan.engine import settings
 from sampan.engine.backends import cpu
 from sampan.engine.eager import ordering, submit
 from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread, user_line
+from sampan.engine.eager.storage import Storage
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import Device
 from sampan.engine.runtime.races import Checker
@@ -170,6 +171,11 @@ class Capture:
         """Whether a stream, or with None any, has captured work."""
         recording = [trace.stream for trace in self._traces() if trace.code]
         return stream in (None, self.origin, *recording, *(item.stream for item in self._items))
+
+    def reads(self, storage: Storage) -> bool:
+        """Whether the captured work takes a storage's value from memory."""
+        segments = [item for item in self._items if isinstance(item, Segment)]
+        return any(storage in work.inputs for work in (*segments, *self._traces()))
 
     def take(self, trace: Trace) -> None:
         """Keep a trace's list for replay."""

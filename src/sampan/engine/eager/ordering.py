@@ -109,6 +109,8 @@ def _named(operation: str) -> str:
 def before_host_read(tensor: Tensor) -> None:
     """On a GPU this is a copy on the current stream, and then a wait for that stream."""
     trace, device = this_thread.trace, tensor._storage.device
+    if tensor._storage.is_shape and not tensor._storage.version:
+        return
     if trace.capture is not None and (device is trace.capture.device or tensor._storage.trace):
         trace.capture.refuse("reading a tensor's values")
     stream = trace.stream_of(device)

@@ -32,8 +32,9 @@ def making_on(device: Device) -> Iterator[None]:
 
 def _convenient(trace: Trace) -> Device:
     """Where to make a result that roams: among the work under way, so as not to cut it in two."""
-    busy = trace.code and not trace.line and not trace.stream.device.is_host
-    return trace.stream.device if busy else devices.current
+    device = trace.stream.device
+    busy = trace.code and not trace.line and (trace.capture is not None or not device.is_host)
+    return device if busy else devices.current
 
 
 def _common_device(op: Operation, tensors: list[Tensor]) -> Device | None:

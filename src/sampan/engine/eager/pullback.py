@@ -14,6 +14,7 @@ from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Tensor, on_storage
 from sampan.engine.ir.graph import Node, const
 from sampan.engine.ir.types import NUMBER_TYPES, TensorType, stored_dtype
+from sampan.engine.ops.movement import transfer
 from sampan.engine.ops.operation import Operation
 
 
@@ -57,7 +58,7 @@ class _Joiner:
             raise _NeedsValues
         signature = op.signature(types, attrs)
         # Python would do arithmetic on numbers alone in float64.
-        if signature.on_host or all(t is None or t.weak for t in types):
+        if signature.on_host or op is transfer or all(t is None or t.weak for t in types):
             raise _NeedsValues
         given = [(i, x) for i, x in enumerate(operands) if not (x is None or type(x) is TensorType)]
         outputs = self.nodes.splice(signature.graph, {i: self.node_of(x) for i, x in given})
