@@ -103,7 +103,7 @@ def _named(operation: str) -> str:
     call = user_call()
     if operation in ("", "assign", call):
         return call or operation or "an in-place write"
-    return operation if call in ("", "apply") else f"{operation} (in {call})"
+    return f"{operation} (in {call})" if call else operation
 
 
 def before_host_read(tensor: Tensor) -> None:

@@ -32,6 +32,7 @@ MAX_OPERATIONS = 1 << 13
 MAX_UPLOADED_BYTES = 64 << 20  # data that may be alive only because unflushed work reads it
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_ENGINE = _PACKAGE + "engine" + os.sep
 
 Interceptor = Callable[[Operation, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -70,10 +71,10 @@ def user_call() -> str:
     frame, name = sys._getframe(1), ""
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         code, frame = frame.f_code, frame.f_back
-        if "<" not in code.co_qualname and code.co_name != "__call__":
-            private = code.co_qualname.startswith("_")
-            if not code.co_name.startswith("_") or code.co_name == "__setitem__":
-                name = code.co_name if private else code.co_qualname
+        if code.co_filename.startswith(_ENGINE) or "<" in code.co_qualname:
+            continue
+        if not code.co_name.startswith("_") or code.co_name == "__setitem__":
+            name = code.co_name if code.co_qualname.startswith("_") else code.co_qualname
     return name
 
 
