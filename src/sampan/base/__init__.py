@@ -10,7 +10,7 @@ _HOMES = {
     "sampan.framework": "ParamAttr get_flags in_dynamic_or_pir_mode in_pir_mode set_flags",
     "sampan.static": """BuildStrategy CompiledProgram Executor Program Scope Variable
         append_backward cpu_places cuda_places default_main_program default_startup_program
-        device_guard global_scope gradients name_scope program_guard scope_guard xpu_places""",
+        device_guard global_scope gradients name_scope program_guard scope_guard""",
     "sampan.utils": "require_version unique_name",
 }
 __getattr__, __dir__ = _lazy_names(

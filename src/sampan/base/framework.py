@@ -15,7 +15,8 @@ _HOMES = {
     "sampan.nn.parameter": "Parameter",
     "sampan.static": """Program Variable cpu_places cuda_places default_main_program
         default_startup_program device_guard name_scope program_guard""",
-    "sampan.static.program": "Block Operator",
+    "sampan.static.operators": "Operator",
+    "sampan.static.program": "Block",
 }
 __getattr__, __dir__ = _lazy_names(
     __name__, {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -3,14 +3,17 @@
 from sampan.lazy import lazy_names as _lazy_names
 
 _HOMES = {
+    "sampan.metric": "accuracy",
     "sampan.nn.parameter": "create_parameter",
     "sampan.static.backward": "append_backward gradients",
     "sampan.static.builder": "data default_main_program default_startup_program program_guard",
     "sampan.static.compiler": "BuildStrategy CompiledProgram",
     "sampan.static.executor": "Executor",
     "sampan.static.input_spec": "InputSpec",
+    "sampan.static.nn.callbacks": "Print py_func",
     "sampan.static.operators": "Operator",
     "sampan.static.parameters": "create_global_var",
+    "sampan.static.places": "cpu_places cuda_places device_guard name_scope",
     "sampan.static.program": "Program",
     "sampan.static.scope": "Scope global_scope scope_guard",
     "sampan.static.variable": "Variable",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from sampan.engine.eager.recorder import live
@@ -18,6 +19,13 @@ def _mixed(x: int) -> int:
     return x ^ (x >> 32)
 
 
+class _Supplied(threading.local):
+    keys: Iterator[Any] | None = None
+
+
+supplied_keys = _Supplied()  # that a program has drawn for the function which it is calling
+
+
 class Generator:
     """A stream of keys that depends on nothing but its state, (seed, count)."""
 
@@ -27,6 +35,9 @@ class Generator:
 
     def next_key(self) -> Any:
         """The `key` operand for one random operation; each replay of it draws another."""
+        keys = supplied_keys.keys
+        if keys is not None and self is default_generator and (key := next(keys, None)) is not None:
+            return key
         return live(INT_SCALAR, self.draw)
 
     def draw(self) -> int:

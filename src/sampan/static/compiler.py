@@ -1,0 +1,77 @@
+"""`CompiledProgram` and `BuildStrategy`. The executor compiles and fuses every program anyway."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from typing import Any
+
+from sampan.static.program import Program
+
+
+class _ReduceStrategy(enum.Enum):
+    AllReduce = 0
+    Reduce = 1
+
+
+_OFF = """
+    allow_cuda_graph_capture async_mode build_cinn_pass cache_runtime_context enable_addto
+    enable_auto_fusion enable_sequential_execution fix_op_run_order fuse_adamw
+    fuse_all_optimizer_ops fuse_bn_act_ops fuse_dot_product_attention fuse_elewise_add_act_ops
+    fuse_gemm_epilogue fuse_relu_depthwise_conv fuse_resunit fused_attention fused_feedforward
+    sequential_run use_hierarchical_allreduce
+"""
+_ON = """
+    enable_backward_optimizer_op_deps enable_inplace fuse_all_reduce_ops fuse_bn_add_act_ops
+    fuse_broadcast_ops
+"""
+# These choose among Paddle's passes, and change no result.
+_SWITCHES: dict[str, Any] = {
+    **dict.fromkeys(_OFF.split(), False),
+    **dict.fromkeys(_ON.split(), True),
+    "memory_optimize": None,
+    "reduce_strategy": _ReduceStrategy.AllReduce,
+    "nccl_comm_num": 1,
+    "bkcl_comm_num": 1,
+    "hierarchical_allreduce_inter_nranks": 0,
+}
+# Any other value of these asks for something that Sampan does not do.
+_FIXED: dict[str, Any] = {
+    "debug_graphviz_path": "",
+    "num_trainers": 1,
+    "sync_batch_norm": False,
+    "trainer_id": 0,
+    "trainers_endpoints": [],
+}
+
+
+class BuildStrategy:
+    """Paddle's switches for its graph passes. They are kept, and none changes how Sampan runs."""
+
+    ReduceStrategy = _ReduceStrategy
+
+    def __init__(self) -> None:
+        vars(self).update(_SWITCHES, **copy.deepcopy(_FIXED))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(self):
+            raise AttributeError(f"BuildStrategy has no switch {name!r}")
+        if name in _FIXED and value != _FIXED[name]:
+            raise NotImplementedError(f"BuildStrategy: {name}={value!r} is not supported")
+        if type(_SWITCHES.get(name)) is bool and not isinstance(value, int):
+            raise TypeError(f"BuildStrategy: {name} must be True or False, not {value!r}")
+        vars(self)[name] = value
+
+
+class CompiledProgram:
+    """A program and a strategy, which `Executor.run` takes in place of the program."""
+
+    def __init__(
+        self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
+    ) -> None:
+        if not isinstance(program_or_graph, Program):
+            raise TypeError(
+                f"CompiledProgram: expected a Program, but got {type(program_or_graph).__name__}"
+            )
+        self._program = program_or_graph
+        self._build_strategy = build_strategy or BuildStrategy()

@@ -1,0 +1,8 @@
+"""Layers that make their own parameters, control flow, and calls into Python."""
+
+from sampan.lazy import lazy_names as _lazy_names
+from sampan.static.nn.callbacks import py_func
+from sampan.static.nn.common import *
+from sampan.static.nn.control_flow import *
+
+__getattr__, __dir__ = _lazy_names(__name__, {})

@@ -1,0 +1,87 @@
+"""The nested blocks of one control-flow operator.
+
+An outer variable that a block writes becomes an argument and a result of all the operator's
+blocks, and is written after it. So the operator changes nothing itself, and its gradient can run it
+again from the same values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.types import TensorType
+from sampan.engine.ops.elementwise import assign
+from sampan.static import builder
+from sampan.static.program import Block
+from sampan.static.variable import Symbol, Variable, plain
+
+
+def _tensor_of(symbol: Symbol) -> Tensor:
+    return symbol.variable if symbol.external is None else symbol.external
+
+
+class Blocks:
+    """Builds blocks, and then the operator that owns them."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self._outer = builder.current_block()
+        self._count = self._outer.program.num_blocks
+        self._histories = [
+            (x, x._node, x._index, x.stop_gradient)
+            for block in self._outer.outwards()
+            for x in block.variables.values()
+        ]
+
+    def build(
+        self, body: Callable[..., Sequence[Tensor]], types: Sequence[TensorType] = ()
+    ) -> list[TensorType]:
+        """Add the block that `body` makes of arguments of these types; gives its results' types."""
+        with builder.sub_block(*types) as block:
+            # Copies, which unlike leaves may be changed in place.
+            results = body(*map(assign, block.arguments))
+            builder.set_results(block, results)
+        self.blocks.append(block)
+        for x, *history in self._histories:
+            x._node, x._index, x.stop_gradient = history
+        return [plain(x._type) for x in results]
+
+    def discard(self) -> None:
+        """Forget the blocks."""
+        del self._outer.program.blocks[self._count :]
+        self.blocks = []
+
+    def append(
+        self,
+        kind: str,
+        function: Callable[..., Any],
+        operands: Sequence[Any],
+        types: Sequence[TensorType],
+    ) -> list[Variable]:
+        """Append the operator. Its operands and results, like its blocks', end with the carried."""
+        written = (
+            symbol
+            for block in self.blocks
+            for operator in block.ops
+            for symbol in operator.writes()
+            if symbol not in block.variables
+        )
+        carried = list(dict.fromkeys(written))
+        for block in self.blocks:
+            block.arguments = [*block.arguments, *(block.declare(s.variable) for s in carried)]
+            block.results = [*block.results, *carried]
+        before = [assign(_tensor_of(symbol)) for symbol in carried]
+        every = [*types, *(plain(x._type) for x in before)]
+        results = builder.call(
+            kind, function, [*operands, *before], every, blocks=self.blocks, replayable=False
+        )
+        for symbol, result in zip(carried, results[len(types) :], strict=True):
+            target = _tensor_of(symbol)
+            overwrite(target, result)
+            if not target.persistable and symbol.external is None:
+                target._node, target._index = result._node, result._index
+                target.stop_gradient = result.stop_gradient
+        return results[: len(types)]
