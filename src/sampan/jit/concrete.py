@@ -13,7 +13,7 @@ from sampan.jit import nests
 from sampan.jit.extent import Extent
 from sampan.jit.shapes import Shapes
 from sampan.jit.surroundings import Surroundings, reachable_from
-from sampan.jit.tracer import Tracer
+from sampan.jit.tracer import Tracer, is_stopped
 from sampan.nn.layer.layers import observing_calls
 from sampan.nn.parameter import Parameter
 from sampan.static import builder
@@ -90,11 +90,12 @@ class ConcreteProgram:
         try:
             with (
                 builder.program_guard(self.main_program, self.startup_program),
-                builder._building_with(Tracer(self.shapes)),
+                builder._building_with(tracer := Tracer(self.shapes)),
                 observing_calls(surroundings.notice),
                 _guarding_reads(),
             ):
                 returned = self.function(*args, **kwargs)
+                tracer.keep_leaves(returned)
         finally:
             surroundings.take_back()
         if self.startup_program.num_ops():
@@ -135,7 +136,7 @@ class ConcreteProgram:
 
         def fill(x: Any) -> Any:
             if isinstance(x, Tensor):
-                return _stopped(next(found), x.stop_gradient)
+                return _stopped(next(found), is_stopped(x))
             return x.value(types) if type(x) is Extent else x
 
         returned, assigned = nests.mapped(fill, self._results)

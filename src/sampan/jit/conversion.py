@@ -36,9 +36,9 @@ class Conversions:
             if type(function) is not FunctionType or hasattr(function, "_not_to_static"):
                 continue
             code = function.__code__
-            if code in codes and code not in known and not _is_rewritten(code):
-                if new := rewritten(code, code.co_filename):
-                    self.codes[function], found = (code, new), True
+            wanted = code in codes and code not in known and not _is_rewritten(code)
+            if wanted and (new := rewritten(code, code.co_filename)):
+                self.codes[function], found = (code, new), True
         return found
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -86,8 +87,14 @@ class Extent(Symbolic):
         return self.shapes.require(self)
 
     def stand_in(self) -> Any:
-        """A number of the same type."""
-        return self.value({s: s.type.with_shape((64,) * s.type.ndim) for s in self.symbols})
+        """A number of the same type, for an extent that depends on the values of a tensor."""
+        return self.value({s: s.type.with_shape((240,) * s.type.ndim) for s in self.symbols})
+
+    @functools.cached_property
+    def __class__(self) -> type:
+        """The type of the number, so that `isinstance(n, int)` is as in dynamic mode."""
+        ones = [x.__class__(1) if type(x) is Extent else x for x in self.arguments]
+        return int if self.function is _extent_of else type(self.function(*ones))
 
     __add__ = _arithmetic(operator.add, elementwise.add)
     __radd__ = _arithmetic(operator.add, elementwise.add, True)
@@ -156,5 +163,5 @@ class Extent(Symbolic):
 
 def number_as_tensor(number: Extent | float) -> Tensor:
     """A number or an extent as a 0-d tensor."""
-    kind = type(number.stand_in() if isinstance(number, Extent) else number)
+    kind = number.__class__
     return full([], number, "bool" if kind is bool else "int64" if kind is int else None)

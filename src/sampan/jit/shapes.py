@@ -109,7 +109,7 @@ class Sample(dict[Symbol, TensorType]):
             declared = [symbol.type for symbol in operator.outputs]
             self.contradicted |= len(found) != len(declared) or not all(map(_fits, found, declared))
             return found
-        if operator.type in ("cond", "conditional_block", "if"):
+        if operator.type == "cond":
             paths = [[self[symbol] for symbol in block.results] for block in operator.blocks]
             return list(map(common_type, *paths))
         return ()

@@ -29,6 +29,7 @@ class StaticFunction:
     """A function whose operations are compiled together, and with `full_graph` form a `Program`."""
 
     enabled = True
+    _input_spec: Sequence[Any] | None
 
     def __init__(
         self,
@@ -86,13 +87,13 @@ class StaticFunction:
         return getattr(self.dygraph_function, "__self__", None)
 
     def rollback(self) -> Any:
-        """The original function. A layer whose method this is, and its sublayers, get theirs back."""
+        """The original function. Its layer, if it has one, and the sublayers get theirs back."""
         owner = self.class_instance
         if owner is not None:
             setattr(owner, self.dygraph_function.__name__, self.dygraph_function)
         for layer in owner.sublayers(include_self=True) if isinstance(owner, Layer) else ():
             if isinstance(layer.forward, StaticFunction):
-                layer.forward = layer.forward.dygraph_function
+                layer.forward = layer.forward.dygraph_function  # type: ignore[method-assign]
         return self.dygraph_function
 
     @functools.cached_property

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from sampan.engine.eager.inplace import modify, overwrite
+from sampan.engine.eager.inplace import modify, overwrite, rebind
 from sampan.engine.eager.recorder import this_thread
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tensor import Tensor, detached
+from sampan.engine.eager.tape import GradMode
 from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back
@@ -16,7 +17,7 @@ from sampan.jit import nests
 from sampan.jit.extent import Extent
 from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Shapes, common_type
 from sampan.static import builder
-from sampan.static.variable import SymbolicType, plain, symbol_of
+from sampan.static.variable import Variable, plain, symbol_of
 
 
 def _write(target: Tensor, value: Tensor) -> None:
@@ -27,13 +28,41 @@ def _write(target: Tensor, value: Tensor) -> None:
         overwrite(target, assign(value))
 
 
+def _thaw(x: Tensor) -> None:
+    x.stop_gradient = False
+
+
+def _new_leaf(x: Tensor) -> Tensor:
+    leaf = detached(x)
+    _thaw(leaf)
+    return leaf
+
+
 class Tracer:
     """Takes the operations of a function that `to_static` is tracing."""
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
+        self.leaves = {s for s in shapes.feeds if not s.variable.stop_gradient}  # at run time too
+
+    def keep_leaves(self, values: Any) -> None:
+        """Have the run follow wherever the function has set `stop_gradient` to False."""
+        for x in nests.tensors_of(values):
+            symbol = symbol_of(x)
+            if symbol is None or x.stop_gradient or not x.is_leaf:
+                continue
+            if x is not symbol.variable:  # it was detached
+                with GradMode(False):
+                    (leaf,) = builder.call("detach", _new_leaf, [x], [x._type])
+                rebind(x, leaf)
+                symbol = leaf._symbol
+                symbol.variable = cast(Variable, x)
+            elif symbol not in self.leaves and all(x is not y for y in x.block.arguments):
+                builder.call("set_stop_gradient", _thaw, [x], [], has_effects=True)
+            self.leaves.add(symbol)
 
     def __call__(self, op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        self.keep_leaves(operands)
         if op is write_back:
             builder.call("assign", _write, operands, [], has_effects=True)
             if symbol_of(operands[0]) is not None:
@@ -47,12 +76,8 @@ class Tracer:
 
     def _keep_stops(self, operands: Any) -> None:
         """An input or a parameter may stop gradients for only a part of the function."""
-        operator = builder.current_block().ops[-1]
-        operator.detached = tuple(
-            position
-            for position, x in enumerate(operands)
-            if position in operator.detached or (isinstance(x, Tensor) and _is_stopped_leaf(x))
-        )
+        stops = [i for i, x in enumerate(operands) if isinstance(x, Tensor) and is_stopped(x)]
+        builder.current_block().ops[-1].detached = tuple(stops)
 
     def shape_of(self, x: Tensor) -> list[Any]:
         """A variable's shape, with an `Extent` for each unknown axis."""
@@ -63,9 +88,10 @@ class Tracer:
 
     def defer(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Append a whole call as one operator, and return variables for its results."""
+        self.keep_leaves((args, kwargs))
         call, block = DeferredCall(function, args, kwargs), builder.current_block()
         operands = [*call.tensors, *(symbol.type for symbol in call.symbols)]
-        stored = [x if type(x) is SymbolicType else builder.symbol_in(block, x) for x in operands]
+        stored = [builder.symbol_in(block, x) if isinstance(x, Tensor) else x for x in operands]
         traced, *others = ([s.operand(x) for x in stored] for s in self.shapes.current())
         result = call.rehearse(traced)
         types = [plain(x._type) for x in nests.tensors_of(result)]
@@ -88,9 +114,13 @@ class Tracer:
             has_effects=not isinstance(function, Operation),
         )
         self._keep_stops(operands)
+        for variable, rehearsed in zip(variables, nests.tensors_of(result), strict=True):
+            variable.stop_gradient &= rehearsed.stop_gradient
         return nests.with_tensors(result, variables)
 
 
-def _is_stopped_leaf(x: Tensor) -> bool:
+def is_stopped(x: Tensor) -> bool:
+    """Whether a run must cut the gradient here, and not leave it to the operations before."""
     symbol = symbol_of(x)
-    return x.stop_gradient and x.dtype.kind in "fc" and (symbol is None or symbol.is_data)
+    given = symbol is None or symbol.is_data
+    return x.dtype.kind in "fc" and (x.stop_gradient if given else builder._is_detached(x))
