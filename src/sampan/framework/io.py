@@ -19,6 +19,7 @@ from sampan.engine.eager.tensor import Size, Tensor, host_array, upload
 from sampan.engine.ir import dtypes
 from sampan.framework._atomic import replacing
 from sampan.framework._unpickler import DataUnpickler, NotData
+from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.layers import Layer
 
 __all__ = ["load", "save"]
@@ -53,7 +54,7 @@ def _leaves(obj: Any) -> Iterator[Any]:
 
 
 def _is_numeric(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and (x.dtype.kind in "biufc" or x.dtype in dtypes.BY_NUMPY)
+    return isinstance(x, np.ndarray) and (x.dtype.kind in "biufc" or dtypes.of_numpy(x.dtype) is not None)
 
 
 def _is_pair(x: Any) -> bool:
@@ -180,6 +181,11 @@ def load(path: Place, **configs: Any) -> Any:
 
     Only plain data is read, unless SAMPAN_TRUST_PICKLE=1 is in the environment.
     """
+    if not in_dynamic_mode():
+        from sampan.static.builder import dynamic_mode
+
+        with dynamic_mode():
+            return load(path, **configs)
     refused = ("model_filename", "params_filename", "safetensors")
     _check_configs("load", configs, ("return_numpy", "keep_name_table"), refused)
     obj = _read(path)

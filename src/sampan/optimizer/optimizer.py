@@ -335,6 +335,8 @@ class Optimizer:
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a `state_dict`. Where parameter names differ, order and shapes match it up."""
+        if not in_dynamic_mode():
+            raise NotImplementedError("set_state_dict: in static mode, use Program.set_state_dict")
         scheduler = self._learning_rate
         if isinstance(scheduler, LRScheduler) and _state.SCHEDULER not in state_dict:
             raise AssertionError(

@@ -19,7 +19,9 @@ def block_of(caller: str, x: Any) -> Block:
     """Where operators that follow from a variable go: the current block, if that can use it."""
     if not isinstance(x, Variable):
         raise TypeError(f"{caller}: expected a static variable, but got {type(x).__name__}")
-    return x.block if current_block().find(x._symbol) is None else current_block()
+    current = current_block()
+    of_a_clone = x.block is not x._symbol.variable.block and x.block.program is not current.program
+    return x.block if of_a_clone or current.find(x._symbol) is None else current
 
 
 def _own(block: Block, x: Tensor | str) -> Tensor:

@@ -12,6 +12,7 @@ from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.recorder import Interceptor, Live, this_thread, user_line
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, TensorType
+from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back
 from sampan.engine.ops.operation import Operation
 from sampan.static import derivatives
@@ -271,6 +272,6 @@ def build_both(training: Callable[[], Tensor], inference: Callable[[], Tensor]) 
     source, target = symbol_in(block, inferred), symbol_in(block, result)
     block.ops[-1].for_test = [
         *instead,
-        Operator(block, "assign", write_back, [source], [target], {}),
+        Operator(block, "assign", assign, [source], [target], {}),
     ]
     return result

@@ -152,7 +152,7 @@ def retrace(program: Program) -> None:
         for result in results:
             result._node, result.stop_gradient = None, True
         if operator.function is write_back:
-            edge = edge_of(operands[0])
+            edge = None if results[0].persistable else edge_of(operands[0])
             if isinstance(edge, tuple):
                 edge[0].adopt(results[0], edge[1])
         elif isinstance(operator.function, Operation):

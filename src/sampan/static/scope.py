@@ -10,7 +10,8 @@ import numpy as np
 
 from sampan.device.place import device_of
 from sampan.engine.eager.inplace import overwrite
-from sampan.engine.eager.tensor import Tensor, detached, host_array, upload
+from sampan.engine.eager.recorder import flush
+from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ops.elementwise import assign
 
 
@@ -47,7 +48,9 @@ class ScopeTensor:
         old = None if self.value is None else self.value._storage.device
         device = old if place is None and old is not None else device_of(place)
         with dynamic_mode():
-            fresh = upload(np.asarray(array), device=device)
+            array = np.asarray(array)
+            bits = array.dtype == np.uint16  # as Paddle hands over bfloat16
+            fresh = upload(array.view("bfloat16") if bits else array, device=device)
             if old is not None and old is not device:
                 self.hold(None)
             self.write(fresh)
@@ -66,7 +69,10 @@ class ScopeTensor:
         from sampan.static.builder import dynamic_mode
 
         with dynamic_mode():
-            return ScopeTensor(assign(detached(self.tensor())).to(place))
+            source = self.tensor()
+            twin = ScopeTensor(assign(detached(source)).to(place or source.place))
+            flush()  # the source may be a feed, which the next run fills without asking
+            return twin
 
     def _clear(self) -> None:
         self.hold(None)
@@ -87,7 +93,10 @@ class ScopeTensor:
     _get_dims = shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(host_array(self.tensor()), dtype, order="C")
+        return self.tensor().__array__(dtype)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.array(self).__reduce__()  # a checkpoint holds plain arrays
 
     def __repr__(self) -> str:
         if self.value is None:

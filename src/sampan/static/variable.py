@@ -10,13 +10,13 @@ import numpy as np
 
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Size, Tensor
-from sampan.engine.ir.dtypes import DType
+from sampan.engine.ir.dtypes import DType, bfloat16
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType, tensor_type
+from sampan.static.scope import Scope, ScopeTensor, global_scope
 from sampan.tensor.postponing import NotYetKnown, tracer
 
 if TYPE_CHECKING:
     from sampan.static.program import Block
-    from sampan.static.scope import Scope, ScopeTensor
 
 _numbers = itertools.count()
 
@@ -188,8 +188,6 @@ class Variable(Tensor):
 
     def get_value(self, scope: Scope | None = None) -> ScopeTensor:
         """Its tensor in a scope, by default the global one."""
-        from sampan.static.scope import global_scope
-
         found = (scope or global_scope()).find_var(self.name)
         if found is None:
             raise ValueError(f"the scope has no variable '{self.name}'; run the startup program")
@@ -206,7 +204,9 @@ class Variable(Tensor):
                 f"set_value: '{self.name}' has the shape {list(self.shape)}, "
                 f"not {list(array.shape)}"
             )
-        self.get_value(scope).set(array.astype(self.dtype.numpy, copy=False))
+        if not (self.dtype is bfloat16 and array.dtype == np.uint16):
+            array = array.astype(self.dtype.numpy, copy=False)
+        (scope or global_scope()).handle(self.name).set(array)
 
     def __repr__(self) -> str:
         kind = "persist " * self.persistable + ("param" if self.is_parameter else "var")

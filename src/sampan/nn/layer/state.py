@@ -12,6 +12,7 @@ import numpy as np
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ops import elementwise
+from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.members import Members
 from sampan.nn.layer.registry import HookRemoveHelper
 
@@ -103,6 +104,11 @@ class State(Members):
         An entry that is absent or has another shape is skipped with a warning. One of another dtype
         is an error, and then nothing is changed.
         """
+        if not in_dynamic_mode():
+            from sampan.static.builder import dynamic_mode
+
+            with dynamic_mode():
+                return self.set_state_dict(state_dict, use_structured_name)
         missing, matched, updates = [], set(), []
         for path, tensor in self._state_dict_impl(use_hook=False).items():
             key = path if use_structured_name else tensor.name
@@ -124,7 +130,10 @@ class State(Members):
                 matched.add(key)
                 updates.append((tensor, value))
         for tensor, value in updates:
-            overwrite(tensor, value)
+            if hasattr(tensor, "_symbol"):  # a static program's, whose value is in the scope
+                tensor.set_value(value)
+            else:
+                overwrite(tensor, value)
         return missing, [key for key in state_dict if key not in matched]
 
     set_dict = set_state_dict
