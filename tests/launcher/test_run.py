@@ -96,7 +96,7 @@ def state():
 before = state()
 import sampan, sampan.nn, sampan.optimizer, sampan.io
 assert state() == before
-assert not {"paddle", "llvmlite", "scipy", "PIL"} & set(sys.modules)
+assert not {"paddle", "llvmlite", "ml_dtypes", "scipy", "PIL"} & set(sys.modules)
 """
     done = launch("-c", code, command=[sys.executable])
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

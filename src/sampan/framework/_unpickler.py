@@ -18,7 +18,7 @@ class NotData(pickle.UnpicklingError):
 
 def _dtype(spelling: Any, *_: Any) -> np.dtype[Any]:
     dtype = np.dtype(spelling, False, True)
-    if dtype.kind not in "biufcSU" and dtype not in dtypes.BY_NUMPY:
+    if dtype.kind not in "biufcSU" and dtypes.of_numpy(dtype) is None:
         raise NotData(f"a NumPy array of dtype {dtype}")
     return dtype
 
@@ -40,7 +40,6 @@ _KNOWN = (*_BUILTINS, str, tuple, *_RECORDS, collections.defaultdict, collection
 
 _ALLOWED: dict[str, Any] = {
     **{f"{x.__module__}.{x.__name__}": x for x in (*_KNOWN, collections.Counter, dtypes.as_dtype)},
-    **{f"ml_dtypes.{d.label}": d.numpy.type for d in dtypes.BY_LABEL.values() if d.is_half},
     "builtins.eval": _dense_tensor,
     "_codecs.encode": lambda text, encoding: text.encode("latin1"),  # bytes, in protocol 2
     "numpy.dtype": _dtype,
@@ -63,6 +62,8 @@ class DataUnpickler(pickle._Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core.", "numpy._core.").replace("__builtin__", "builtins")
+        if module == "ml_dtypes" and name in dtypes.BY_LABEL:
+            return dtypes.BY_LABEL[name].numpy.type
         found = _ALLOWED.get(f"{module}.{name}")
         if found is None:
             raise NotData(f"{module}.{name}")

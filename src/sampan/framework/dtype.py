@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from sampan.engine.ir import dtypes
@@ -65,7 +64,7 @@ class finfo(_Limits):
         dtype = dtypes.real_part(dtypes.as_dtype(dtype))
         if not dtype.is_float:
             raise ValueError(f"finfo: expected a floating-point dtype, but got {dtype.label}")
-        limits = ml_dtypes.finfo(dtype.numpy)
+        limits = dtypes.float_limits(dtype)
         self.min, self.max, self.eps = map(builtins.float, (limits.min, limits.max, limits.eps))
         self.resolution = 10.0**-limits.precision
         self.smallest_normal = self.tiny = builtins.float(limits.smallest_normal)

@@ -54,7 +54,9 @@ def _leaves(obj: Any) -> Iterator[Any]:
 
 
 def _is_numeric(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and (x.dtype.kind in "biufc" or dtypes.of_numpy(x.dtype) is not None)
+    return isinstance(x, np.ndarray) and (
+        x.dtype.kind in "biufc" or dtypes.of_numpy(x.dtype) is not None
+    )
 
 
 def _is_pair(x: Any) -> bool:

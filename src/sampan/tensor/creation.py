@@ -110,7 +110,7 @@ def copy_of(data: Any, dtype: Any = None, device: Device | None = None) -> Tenso
         result = elementwise.cast(detached(data), dtype=dtype or data.dtype)
     else:
         array = data if isinstance(data, np.ndarray) else _as_array(data)
-        own = dtypes.BY_NUMPY.get(array.dtype)
+        own = dtypes.of_numpy(array.dtype)
         if own is None:
             if array.dtype.kind not in "biufc":
                 raise ValueError(f"to_tensor: expected numbers, but the data are {array.dtype}")
@@ -175,7 +175,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
         raise TypeError(f"from_numpy: expected an array, but got {type(ndarray).__name__}")
     if ndarray.dtype == np.uint16:
         ndarray = ndarray.view(dtypes.bfloat16.numpy)
-    usable = ndarray.flags.behaved and ndarray.dtype in dtypes.BY_NUMPY
+    usable = ndarray.flags.behaved and dtypes.of_numpy(ndarray.dtype) is not None
     usable = usable and not any(stride % ndarray.itemsize for stride in ndarray.strides)
     return share(ndarray) if usable and ndarray.size else to_tensor(ndarray, place="cpu")
 

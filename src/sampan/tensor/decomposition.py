@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
-
 from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir import dtypes
 from sampan.engine.ops import complex as parts
 from sampan.engine.ops import creation, decomposition, elementwise, movement
 from sampan.engine.ops.decomposition import below_diagonal
@@ -35,7 +34,7 @@ def _triangle(x: Tensor, upper: bool) -> Tensor:
 
 def _rounding_level(x: Tensor) -> float:
     """The share of the largest singular value that rounding alone can explain."""
-    return float(ml_dtypes.finfo(x.dtype.numpy).eps) * max(known(x.shape[-2:]))
+    return float(dtypes.float_limits(x.dtype).eps) * max(known(x.shape[-2:]))
 
 
 def inverse(x: Tensor, name: str | None = None) -> Tensor:
@@ -96,6 +95,7 @@ def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) ->
     return matmul(_adjoint(back), back)
 
 
+@postponable
 def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
     """Orthonormal and upper triangular factors, "reduced" or "complete"; "r" gives the latter."""
     if mode not in ("reduced", "complete", "r"):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import ml_dtypes
-
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import activation, elementwise, rules
@@ -156,7 +154,7 @@ def nan_to_num(
     """`x` with NaN and the infinities replaced; by default, the latter by the extreme numbers."""
     if not x.dtype.is_float:
         return elementwise.assign(x)
-    largest = float(ml_dtypes.finfo(x.dtype.numpy).max)
+    largest = float(dtypes.float_limits(x.dtype).max)
     result = where(x == math.inf, largest if posinf is None else posinf, x)
     result = where(x == -math.inf, -largest if neginf is None else neginf, result)
     return where(elementwise.isnan(x), nan, result)

@@ -39,8 +39,8 @@ class Operand(NamedTuple):
 class Instruction(NamedTuple):
     """An elementwise primitive, or one of these, whose `attr` numbers an operand:
 
-    load, store(value), gather(index), scatter(index, value) and check(value, condition); or reduce(value)
-    or scan(value), whose `attr` is the kind. For scatter, `attr` is (operand, kind).
+    load, store(value), gather(index), scatter(index, value) and check(value, condition); or
+    reduce(value) or scan(value), whose `attr` is the kind. For scatter, it is (operand, kind).
     """
 
     op: str

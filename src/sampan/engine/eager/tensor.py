@@ -188,7 +188,7 @@ def upload(array: Array, dtype: DType | None = None, device: Device | None = Non
     Without a device it is on the current one, but may join the work of any.
     """
     if dtype is None:
-        dtype = dtypes.BY_NUMPY.get(array.dtype) or dtypes.as_dtype(array.dtype)
+        dtype = dtypes.of_numpy(array.dtype) or dtypes.as_dtype(array.dtype)
     storage, trace = Storage(tensor_type(array.shape, dtype)), this_thread.trace
     if storage.type.nbytes < _POOLED_BYTES:
         storage.array = np.array(array, dtype.numpy, order="C")
@@ -230,7 +230,7 @@ def export(tensor: Tensor) -> Array:
 
 def share(array: Array) -> Tensor:
     """A tensor on the memory of a writable array, which need not be dense."""
-    dtype = dtypes.BY_NUMPY.get(array.dtype) or dtypes.as_dtype(array.dtype)
+    dtype = dtypes.of_numpy(array.dtype) or dtypes.as_dtype(array.dtype)
     type_ = tensor_type(array.shape, dtype)
     view = None
     if not array.flags.c_contiguous:

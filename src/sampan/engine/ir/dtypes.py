@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
 class DType:
     """An element type. There is one object for each, so compare with `is` or `==`."""
 
-    def __init__(self, label: str, value: int, kind: str, numpy_type: Any = None) -> None:
+    def __init__(self, label: str, value: int, kind: str, itemsize: int = 0) -> None:
         self.label = label
         self.name = label.upper()
         self.value = value
         self.kind = kind  # b(ool), u(nsigned), i(nteger), f(loat) or c(omplex)
-        self.numpy: np.dtype[Any] = np.dtype(numpy_type or label)
-        self.itemsize = self.numpy.itemsize
+        self.itemsize = itemsize or np.dtype(label).itemsize
         self.is_integer = kind in "iu"
         self.is_float = kind == "f"
         self.is_complex = kind == "c"
         self.is_half = kind == "f" and self.itemsize < 4  # stored narrow, computed in float32
-        BY_LABEL[label] = BY_NUMPY[self.numpy] = self
+        BY_LABEL[label] = self
+        if not itemsize:
+            self.numpy = np.dtype(label)
+            _BY_NUMPY[self.numpy] = self
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """NumPy's type. Those that it lacks come from ml_dtypes, which is slow to load."""
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, self.label))
 
     def __str__(self) -> str:
         return f"paddle.{self.label}"
@@ -38,7 +47,7 @@ class DType:
 
 
 BY_LABEL: dict[str, DType] = {}
-BY_NUMPY: dict[np.dtype[Any], DType] = {}
+_BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
 bool_ = DType("bool", 1, "b")
 uint8 = DType("uint8", 2, "u")
@@ -54,11 +63,25 @@ float64 = DType("float64", 11, "f")
 complex64 = DType("complex64", 12, "c")
 complex128 = DType("complex128", 13, "c")
 float16 = DType("float16", 15, "f")
-bfloat16 = DType("bfloat16", 16, "f", ml_dtypes.bfloat16)
-float8_e4m3fn = DType("float8_e4m3fn", 17, "f", ml_dtypes.float8_e4m3fn)
-float8_e5m2 = DType("float8_e5m2", 18, "f", ml_dtypes.float8_e5m2)
+bfloat16 = DType("bfloat16", 16, "f", itemsize=2)
+float8_e4m3fn = DType("float8_e4m3fn", 17, "f", itemsize=1)
+float8_e5m2 = DType("float8_e5m2", 18, "f", itemsize=1)
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+def of_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """The type that has exactly this NumPy type's bits, if there is one."""
+    return _BY_NUMPY.get(dtype) or (BY_LABEL.get(dtype.name) if dtype.isnative else None)
+
+
+def float_limits(dtype: DType) -> Any:
+    """`numpy.finfo`, for every floating-point type."""
+    if dtype.numpy in _BY_NUMPY:
+        return np.finfo(dtype.numpy)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype.numpy)
 
 
 def as_dtype(spelling: Any) -> DType:
@@ -68,7 +91,7 @@ def as_dtype(spelling: Any) -> DType:
     found = BY_LABEL.get(spelling) if isinstance(spelling, str) else None
     if found is None and spelling is not None:
         try:
-            found = BY_NUMPY.get(np.dtype(spelling).newbyteorder("="))
+            found = of_numpy(np.dtype(spelling).newbyteorder("="))
         except TypeError:
             found = None
     if found is None:
@@ -104,7 +127,7 @@ def common_dtype(a: DType, b: DType) -> DType:
         return a
     if a.is_float:
         return float64 if float64 in (a, b) else float32
-    return BY_NUMPY[np.promote_types(a.numpy, b.numpy)] if uint64 not in (a, b) else int64
+    return _BY_NUMPY[np.promote_types(a.numpy, b.numpy)] if uint64 not in (a, b) else int64
 
 
 def lowest(dtype: DType) -> float | int:
