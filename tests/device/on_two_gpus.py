@@ -89,6 +89,21 @@ def test_moving_copies_and_gradients_come_back(exec_mode, size):
     assert "place=Place(gpu:1)" in str(further)
 
 
+@pytest.mark.parametrize(
+    "cross",
+    [
+        lambda y: paddle.ones([1]) * y.sum(),
+        lambda y: paddle.assign(y, paddle.zeros([3])),
+        lambda y: y.pin_memory() * paddle.ones([3], device=SECOND),
+    ],
+)
+def test_gradients_come_back_from_implicit_copies(cross):
+    x = paddle.ones([3], device=CPU, requires_grad=True)
+    (grad,) = paddle.grad(cross(x * x).abs().sum(), x)
+    assert (grad.place, grad.tolist()) == (CPU, [2, 2, 2])
+    assert paddle.grad(x.sum(), x)[0].place == CPU
+
+
 def test_results_stay_with_their_operands():
     x = paddle.to_tensor([[0.0, 2.0], [2.0, 1.0]], place=SECOND)
     x[0] = np.array([0.0, 3.0])

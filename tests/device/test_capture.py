@@ -1,5 +1,6 @@
 """On the current device; test_virtual.py runs this file on a virtual GPU too."""
 
+import copy
 import gc
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import sampan as paddle
 from sampan import nn
 from sampan.device import Stream, current_stream, stream_guard
 from sampan.device.cuda.graphs import CUDAGraph, wrap_cuda_graph
+from sampan.engine.eager.recorder import this_thread
 
 
 def capture(work, **options):
@@ -246,6 +248,9 @@ def test_an_abandoned_capture_leaves_training_as_it_was(ending):
     else:
         graph.cycle = graph if ending == "collect" else None
         del graph
+        with this_thread.trace.lock:  # as when the collector interrupts an operation
+            gc.collect()
+        assert paddle.cuda.is_current_stream_capturing() == (ending == "collect")
         gc.collect()
     with pytest.raises(RuntimeError, match="no replay"):
         loss.item()
@@ -286,6 +291,13 @@ def test_a_wrapped_layer_trains_alike_and_skips_its_python():
     (calls, found), (_, expected) = train(wrap_cuda_graph), train(lambda net: net)
     assert calls == 1
     assert_same(found, expected)
+
+
+def test_a_copy_of_a_wrapped_layer_uses_its_own_weights():
+    layer, x = wrap_cuda_graph(nn.Linear(2, 1)), paddle.ones([2])
+    before, twin = layer(x).item(), copy.deepcopy(layer)
+    twin.weight.set_value(paddle.ones([2, 1]))
+    assert (twin(x).item(), layer(x).item()) == (2, before)
 
 
 def test_a_wrapped_function_may_be_called_twice_before_backward():

@@ -6,16 +6,14 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize(
-    ("name", "check_races"),
+    ("names", "check_races"),
     [
-        ("test_streams.py", "0"),
-        ("test_capture.py", "0"),
-        ("on_two_gpus.py", "0"),
-        ("on_two_gpus.py", "1"),  # moving tensors is no race
+        ("test_streams test_capture test_captured_programs on_two_gpus", "0"),
+        ("on_two_gpus", "1"),  # moving tensors is no race
     ],
 )
-def test_on_virtual_gpus(run_code, name, check_races):
-    arguments = ["-q", "-p", "no:cacheprovider", str(HERE / name)]
+def test_on_virtual_gpus(run_code, names, check_races):
+    arguments = ["-q", "-p", "no:cacheprovider", *(f"{HERE / name}.py" for name in names.split())]
     code = f"import pytest; raise SystemExit(pytest.main({arguments!r}))"
     done = run_code(code, check=False, SAMPAN_VIRTUAL="gpu:2", SAMPAN_CHECK_RACES=check_races)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -165,3 +165,22 @@ def graphed(
         return pack_sequence_as(graphs.returned, leaves)
 
     return call
+
+
+class GraphedForward:
+    """A layer's `forward`. A copy of the layer gets graphs of its own."""
+
+    def __init__(self, layer: Any, forward: Callable[..., Any], all_threads: bool) -> None:
+        self._layer, self._settings = layer, (forward, all_threads)
+        self._call = graphed(forward, all_threads, self._state)
+
+    def _state(self) -> tuple[Any, ...]:
+        modes = [layer.training for layer in self._layer.sublayers(include_self=True)]
+        tensors = (*self._layer.parameters(), *self._layer.buffers())
+        return (*modes, *[(x._storage, x.stop_gradient) for x in tensors])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GraphedForward, (self._layer, *self._settings)

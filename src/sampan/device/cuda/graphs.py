@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from sampan.device.cuda._dot import as_dot
 from sampan.device.place import device_of
 from sampan.engine.eager.capture import Capture, Recording
+from sampan.engine.eager.recorder import this_thread
 
 ALL_MODES = ["global", "thread_local", "relaxed"]
 
@@ -24,6 +25,18 @@ def is_cuda_graph_supported() -> bool:
 def _check_mode(caller: str, mode: str) -> None:
     if mode not in ALL_MODES:
         raise AssertionError(f"{caller}: mode must be one of {ALL_MODES}, but is {mode!r}")
+
+
+def _abandon(capture: Capture) -> None:
+    """Cancel a capture; but if the collector came in half way through an operation, at its next."""
+    if not this_thread.trace.lock._is_owned():  # type: ignore[attr-defined]
+        capture.cancel()
+        return
+
+    def cycle() -> object:
+        return cycle
+
+    weakref.finalize(cycle, _abandon, capture)
 
 
 class CUDAGraph:
@@ -50,7 +63,7 @@ class CUDAGraph:
     def capture_begin(self) -> None:
         """Record work from now on, and run none of it."""
         with CUDAGraph._beginning:
-            other = CUDAGraph._newest and CUDAGraph._newest()
+            other = CUDAGraph._newest() if CUDAGraph._newest else None
             if other is not None and other.is_open:
                 raise RuntimeError(
                     "capture_begin: a capture is under way already; end it, or reset its graph"
@@ -59,7 +72,7 @@ class CUDAGraph:
             CUDAGraph._newest = weakref.ref(self._capture)
         self._recording, self._thread = None, threading.current_thread()
         # A graph that is dropped half way must not go on swallowing the program's work.
-        self._abandon = weakref.finalize(self, self._capture.cancel)
+        self._abandon = weakref.finalize(self, _abandon, self._capture)
 
     def capture_end(self) -> None:
         """Stop recording, and compile."""
@@ -104,7 +117,7 @@ class CUDAGraph:
 def wrap_cuda_graph(function: Any, mode: str = "thread_local", memory_pool: Any = "default") -> Any:
     """A function, or the same layer, whose Python runs once for each signature and is then
     replayed. Gradients flow through it. `memory_pool` is as idle as `CUDAGraph`'s `pool_id`."""
-    from sampan.device.cuda._wrapped import graphed
+    from sampan.device.cuda._wrapped import GraphedForward, graphed
     from sampan.nn.layer.layers import Layer
 
     _check_mode("wrap_cuda_graph", mode)
@@ -113,11 +126,5 @@ def wrap_cuda_graph(function: Any, mode: str = "thread_local", memory_pool: Any 
     all_threads = mode != "thread_local"
     if not isinstance(function, Layer):
         return functools.wraps(function)(graphed(function, all_threads))
-
-    def state() -> tuple[Any, ...]:
-        modes = [layer.training for layer in function.sublayers(include_self=True)]
-        tensors = (*function.parameters(), *function.buffers())
-        return (*modes, *[(x._storage, x.stop_gradient) for x in tensors])
-
-    function.forward = graphed(function.forward, all_threads, state)  # type: ignore[method-assign]
+    function.forward = GraphedForward(function, function.forward, all_threads)  # type: ignore[method-assign]
     return function

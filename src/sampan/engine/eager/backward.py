@@ -6,7 +6,7 @@ import heapq
 import weakref
 from collections.abc import Iterable, Sequence
 
-from sampan.engine.eager.inplace import moved, overwrite
+from sampan.engine.eager.inplace import moved, overwrite, placed
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import Trace, this_thread
 from sampan.engine.eager.storage import Storage
@@ -218,4 +218,7 @@ def gradients(
     targets, stops = set(keys) - {_key(None)}, {_key(edge_of(x)) for x in blocked}
     found = _propagate(outputs, seeds, targets, stops, retain_graph, create_graph)
     with GradMode(create_graph):
-        return [assign(found[key]) if key in found else None for key in keys]
+        return [
+            placed(assign(found[key]), x._storage.device) if key in found else None
+            for key, x in zip(keys, inputs, strict=True)
+        ]

@@ -20,7 +20,7 @@ from sampan.engine.runtime.races import Checker
 from sampan.engine.runtime.replay import Executable, Run, Stopped
 from sampan.engine.runtime.streams import Stream, Ticket
 
-_opening = threading.Lock()
+_opening = threading.RLock()  # the garbage collector may end a capture at any point
 
 
 class Segment:
@@ -174,8 +174,8 @@ class Capture:
 
     def reads(self, storage: Storage) -> bool:
         """Whether the captured work takes a storage's value from memory."""
-        segments = [item for item in self._items if isinstance(item, Segment)]
-        return any(storage in work.inputs for work in (*segments, *self._traces()))
+        done = any(isinstance(item, Segment) and storage in item.inputs for item in self._items)
+        return done or any(storage in trace.inputs for trace in self._traces())
 
     def take(self, trace: Trace) -> None:
         """Keep a trace's list for replay."""

@@ -158,6 +158,8 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
         )
     # A copy, since the result may be an argument, or saved for its own derivative.
     result = assign(result) if result.dtype is target.dtype else cast(result, dtype=target.dtype)
+    if ACCELERATORS and not target._storage.roams:
+        result = placed(result, target._storage.device)  # here, so that gradients flow back
     if recording and base is not None and not (result.stop_gradient and base.stop_gradient):
         with unchecked():  # only the target's part of the base changes
             whole = _written(base, target, result) if target._view is not None else assign(result)

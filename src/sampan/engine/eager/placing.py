@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from sampan.engine.eager.dispatch import as_operand
+from sampan.engine.eager.inplace import moved
 from sampan.engine.eager.ordering import note_access, note_device_wait, note_host_wait
 from sampan.engine.eager.recorder import Trace, this_thread, user_line
 from sampan.engine.eager.tensor import Tensor
@@ -54,6 +55,11 @@ def _common_device(op: Operation, tensors: list[Tensor]) -> Device | None:
     return CPU if any(x._storage.device is CPU for x in fixed) else devices.current
 
 
+def _is_guest(x: Any, device: Device) -> bool:
+    """Whether an operand's gradient would have to go back to another device."""
+    return isinstance(x, Tensor) and not x.stop_gradient and x._storage.device is not device
+
+
 def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     """Carry out an operation on its operands' device, on this thread's stream there."""
     trace = this_thread.trace
@@ -65,6 +71,9 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
         source, target = tensors[0]._storage.device, attrs["target"]
         fixed, worker = target, source if target.is_host else target
         note_device_wait(trace, worker, source)
+    elif op.alias is None and any([_is_guest(x, worker) for x in tensors]):
+        carried = [moved(x, worker) if _is_guest(x, worker) else x for x in operands]
+        return apply_placed(op, tuple(carried), attrs)
     if op.alias is None or (tensors and tensors[0]._view is not None):  # which may need a copy
         trace.switch(trace.stream_of(worker))
     line, began = trace.line or user_line(), time.monotonic_ns()
@@ -87,7 +96,7 @@ def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
     for result in results:
         result._storage.place(target, roams=fixed is None)
         note_access(trace, trace.stream, result, True, op.name, line)
-    if op is transfer and CPU in (source, target):
+    if op is transfer and (CPU in (source, target) or attrs.get("blocks")):
         note_host_wait(worker)  # only pinned memory is copied behind the host
     elif op is transfer and not source.is_host:
         note_device_wait(trace, source, worker)

@@ -288,12 +288,14 @@ def arrange(x: Node, *, order: Order) -> Node:
 
 
 @operation(rules.same_type, name="memcpy", widens=False)
-def transfer(x: Node, *, source: Any, target: Any) -> Node:
-    """The same values on another device."""
+def transfer(x: Node, *, source: Any, target: Any, blocks: bool = False) -> Node:
+    """The same values on another device. If it `blocks`, a GPU's host would wait for them."""
     return x
 
 
-transfer.derive(x=lambda g, source, target: transfer(g, source=target, target=source))
+transfer.derive(
+    x=lambda g, source, target: transfer(g, source=target, target=source, blocks=source.is_host)
+)
 
 
 @operation(rules.same_type, widens=False)
