@@ -108,6 +108,12 @@ def test_an_extent_that_python_needs_is_never_frozen(name):
     assert_same(CONCRETE[name], [sample(3, 4), sample(5, 6), sample(2, 2), sample(3, 4)], ROWS)
 
 
+def test_tracing_leaves_no_variable_in_the_cache_of_resampling_tables():
+    resize, x = nn.Upsample(size=[7, 11], mode="bilinear"), sample(1, 1, 3, 5)
+    traced = to_static(lambda x: resize(x), full_graph=True)(x)
+    np.testing.assert_allclose(resize(x).numpy(), traced.numpy(), 1e-6)
+
+
 def test_extents_are_returned_as_numbers():
     f = to_static(lambda x: (x.shape, x.shape[0] * 2), ROWS, full_graph=True)
     assert [f(sample(n, 2)) for n in (3, 4)] == [([3, 2], 6), ([4, 2], 8)]
@@ -148,6 +154,22 @@ def loops(x):
     return x * steps
 
 
+def counts(x):
+    total = 0
+    for i in range(1, (x.sum() > 0).astype("int64") + 2):
+        total = total + x[i].sum(keepdim=True) * (2 if x.max() > 5 else 0.5)
+    for _ in range(2):
+        x = x + 1
+    return x * total
+
+
+def writes_in_place(x):
+    y = x * 1
+    if x.sum() > 0:
+        y[0] = x[1] * 9
+    return y
+
+
 class Gate(nn.Identity):
     __factor = 3
 
@@ -157,7 +179,10 @@ class Gate(nn.Identity):
         return x
 
 
-@pytest.mark.parametrize("function", [assigns, returns_early, loops, nn.Sequential(Gate()).forward])
+@pytest.mark.parametrize(
+    "function",
+    [assigns, returns_early, loops, counts, writes_in_place, nn.Sequential(Gate()).forward],
+)
 def test_branches_on_tensors_become_part_of_the_program(function, exec_mode):
     code = function.__code__
     inputs = [sample(3, 2, sign=sign) for sign in (1, -1, 20, -20)]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from sampan.engine.eager.recorder import this_thread, user_line
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import elementwise
+from sampan.framework.framework import dtype_or_default
 from sampan.jit import nests
 from sampan.jit.extent import Extent, number_as_tensor
 from sampan.jit.surroundings import attributes_of, reachable_from
 from sampan.static.nn import cond, while_loop
+from sampan.tensor.creation import full
 
 Block = Callable[[], Any]
 
@@ -91,20 +94,61 @@ def _run_purely(block: Block, line: str) -> Any:
     return result
 
 
+class _Retyped(Exception):
+    """A number has turned out to meet a tensor of another type, so the blocks must be rebuilt."""
+
+
 class _Crossing:
     """Values that leave a block of the program. All but tensors must be the same every time."""
 
     def __init__(self, line: str) -> None:
         self.line = line
         self.first: dict[str, Any] | None = None
+        self.numbers: dict[tuple[str, int], Any] = {}  # the tensor that each is to resemble
+
+    def settled(self, build: Block) -> Any:
+        """The result of `build`, once the numbers that cross have the right types."""
+        while True:
+            self.first = None
+            with contextlib.suppress(_Retyped):
+                return build()
 
     def tensors(self, values: dict[str, Any]) -> list[Tensor]:
-        values = nests.mapped(_as_tensor, values)
+        values = {name: self._without_numbers(name, value) for name, value in values.items()}
         self.first = values if self.first is None else self.first
         for name, value in values.items():
             if self._fixed_part(value) != self._fixed_part(self.first[name]):
                 raise _refusal(self.line, f"{name} differs between paths in more than its tensors")
+            pairs = zip(nests.leaves_of(value), nests.leaves_of(self.first[name]), strict=True)
+            for position, (x, y) in enumerate(pairs):
+                if isinstance(x, Tensor) and (x.dtype, x.ndim) != (y.dtype, y.ndim):
+                    self._retype((name, position), x, y)
         return nests.tensors_of(values)
+
+    def _without_numbers(self, name: str, value: Any) -> Any:
+        positions = itertools.count()
+
+        def convert(x: Any) -> Any:
+            place = (name, next(positions))
+            if not isinstance(x, int | float):
+                return x
+            like = self.numbers.setdefault(place, None)
+            if like is None:
+                return number_as_tensor(x)
+            return full([1] * like.ndim, x, like.dtype)
+
+        return nests.mapped(convert, value)
+
+    def _retype(self, place: tuple[str, int], *pair: Tensor) -> NoReturn:
+        if place not in self.numbers or self.numbers[place] is not None:
+            types = " and ".join(repr(x._type) for x in pair)
+            raise _refusal(self.line, f"{place[0]} has the types {types} on different paths")
+        # A number's own type is the usual one of its kind, which yields to any other of that kind.
+        usual = (dtypes.int64, dtype_or_default())
+        self.numbers[place] = max(
+            pair, key=lambda x: (dtypes.category(x.dtype), x.dtype not in usual, x.ndim)
+        )
+        raise _Retyped
 
     def values(self, tensors: Any) -> dict[str, Any]:
         return nests.with_tensors(self.first, nests.tensors_of(tensors))
@@ -129,7 +173,8 @@ def _cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: 
         return crossing.tensors(leaving | {"the result": result} if returns else leaving) or None
 
     then, otherwise = blocks
-    merged = crossing.values(cond(_truth(test), lambda: run(then), lambda: run(otherwise)))
+    chosen = crossing.settled(lambda: cond(_truth(test), lambda: run(then), lambda: run(otherwise)))
+    merged = crossing.values(chosen)
     result = merged.pop("the result", None)
     variables.write(before | merged)
     return result
@@ -170,10 +215,28 @@ def loop(test: Block, body: Block, live: Sequence[str]) -> None:
         carried = crossing.tensors({name: values[name] for name in names})
         return [_as_tensor(_truth(_run_purely(test, line))), *carried]
 
-    # The test's result is carried along, so that it is evaluated exactly as often as in Python.
-    start = crossing.tensors({name: before[name] for name in names})
-    _, *tensors = while_loop(lambda going, *_: going, step, [_truth(going), *start])
+    def build() -> Any:
+        # The test's result is carried along, so that it is evaluated as often as in Python.
+        start = crossing.tensors({name: before[name] for name in names})
+        return while_loop(lambda going, *_: going, step, [_truth(going), *start])
+
+    _, *tensors = crossing.settled(build)
     variables.write(before | crossing.values(tensors))
+
+
+def bounds(*arguments: Any) -> tuple[Any, tuple[Any, Any]]:
+    """The start of `range(*arguments)`, and its stop and step."""
+    if not any(map(_is_traced, arguments)):
+        numbers = range(*arguments)
+        return numbers.start, (numbers.stop, numbers.step)
+    given = [x.reshape([]) if isinstance(x, Tensor) else x for x in arguments]
+    start, stop, step, *_ = (0, *given, 1) if len(given) == 1 else (*given, 1)
+    return start, (stop, step)
+
+
+def within(count: Any, stop: Any, step: Any) -> Any:
+    """Whether a `range` goes on."""
+    return (stop - count) * step > 0
 
 
 def both(first: Any, second: Block) -> Any:

@@ -24,9 +24,9 @@ class Conversions:
         self.codes: dict[FunctionType, tuple[CodeType, CodeType]] = {}
 
     def add_callers(self, error: BaseException) -> bool:
-        """Convert the functions that led to a tensor's truth value; whether any of them is new."""
+        """Convert the functions that led to a branch on a tensor; whether any of them is new."""
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        if not any(frame.f_code.co_name == "__bool__" for frame in frames):
+        if not any(frame.f_code.co_name in ("__bool__", "__int__") for frame in frames):
             return False
         codes = [f.f_code for f in frames if not _is_ignored(f.f_globals.get("__name__", ""))]
         known = {old for old, _ in self.codes.values()}

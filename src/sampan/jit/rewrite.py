@@ -1,4 +1,4 @@
-"""A function's `if`, `while`, `and`, `or` and `not`, turned into calls of `jit.control`.
+"""A function's `if`, `while`, `for`, `and`, `or` and `not`, turned into calls of `jit.control`.
 
 Bodies become inner functions that share their variables with `nonlocal`, so the new code does what
 the old one did whenever a condition is a Python value. A statement that cannot be moved into a
@@ -114,6 +114,24 @@ class _Expressions(ast.NodeTransformer):
         plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
         return ast.copy_location(plain, node)
 
+    def visit_For(self, node: ast.For) -> Any:
+        """A loop over a `range` becomes a `while`, since a tensor may give its bounds."""
+        self.generic_visit(node)
+        call = node.iter
+        if not isinstance(call, ast.Call) or getattr(call.func, "id", "") != "range":
+            return node
+        count, limits = (f"_sampan_{name}_{node.lineno}" for name in ("count", "limits"))
+        start = _placed(f"{count}, {limits} = 0", node)
+        start.value = _call("bounds", node, *call.args)
+        loop = _placed(
+            f"while {_CONTROL}.within({count}, *{limits}):\n"
+            f" _ = {count}\n {count} = {count} + {limits}[1]",
+            node,
+        )
+        loop.body[0].targets = [node.target]
+        loop.body, loop.orelse = loop.body + node.body, node.orelse
+        return [start, loop]
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if getattr(node.func, "id", "") == "super" and not node.args and self.first:
@@ -156,8 +174,8 @@ class _Function:
         node = self.node
         if _has(node.body, ast.Yield, ast.YieldFrom):
             return node
-        local = sorted(_assigned(node.body) - self.globals - self.nonlocals)
-        body = [_Expressions(node).visit(statement) for statement in node.body]
+        body = _Expressions(node).visit(ast.Module(node.body, [])).body
+        local = sorted(_assigned(body) - self.globals - self.nonlocals)
         node.body = [
             _placed(f"import sampan.jit.control as {_CONTROL}", node),
             *[_placed(f"{name}: object", node) for name in local],

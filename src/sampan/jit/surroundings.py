@@ -14,12 +14,14 @@ from sampan.nn.layer.members import _REGISTRIES
 from sampan.static.variable import symbol_of
 from sampan.tensor.postponing import Symbolic
 
+_INTERNAL = (*_REGISTRIES, "_static_methods")
+
 
 def attributes_of(value: Any) -> dict[str, Any]:
     """An object's attributes, with a layer's parameters, sublayers and buffers among them."""
     if not isinstance(value, Layer):
         return dict(getattr(value, "__dict__", {}))
-    found = {name: x for name, x in value.__getstate__().items() if name not in _REGISTRIES}
+    found = {name: x for name, x in value.__getstate__().items() if name not in _INTERNAL}
     for registry in value._registries():
         found.update(registry)
     return found

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 from sampan.engine.eager.inplace import modify, overwrite, rebind
 from sampan.engine.eager.recorder import this_thread
-from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.eager.tape import GradMode
+from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back

@@ -6,10 +6,12 @@ The tables follow from extents alone, so they are made once on the host and kept
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, upload
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ops.indexing import Bounds, take
@@ -86,12 +88,18 @@ def _averaged(how: Resampling) -> tuple[Array, Array]:
     return np.minimum(index, stop - 1), (index < stop) / (stop - start)
 
 
-@functools.lru_cache(_TABLES_KEPT)
+def _kept(make: Callable[..., Any]) -> Callable[..., Any]:
+    """Cache tables, but not those of a program or a capture, which have no values outside it."""
+    cached = functools.lru_cache(_TABLES_KEPT)(make)
+    return lambda *args: (make if this_thread.trace.replayed else cached)(*args)
+
+
+@_kept
 def _nearest_table(how: Resampling) -> Tensor:
     return upload(_nearest(how))
 
 
-@functools.lru_cache(_TABLES_KEPT)
+@_kept
 def _tap_tables(how: Resampling, dtype: DType, trailing: int) -> list[tuple[Tensor, Tensor]]:
     """Indices and weights for each tap, or one [taps, size] pair for all."""
     make = _averaged if how.kind == "area" else _filtered if how.antialias else _interpolated
