@@ -40,7 +40,7 @@ def _static() -> Any:
 
 
 def _is_variable(x: Any) -> bool:
-    return getattr(x, "_symbol", None) is not None
+    return isinstance(x, Tensor) and hasattr(x._storage.trace, "variable")
 
 
 def _as_regularizer(penalty: Any) -> WeightDecayRegularizer | None:

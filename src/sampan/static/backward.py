@@ -17,21 +17,22 @@ Named = Iterable[Tensor | str] | None
 
 def block_of(caller: str, x: Any) -> Block:
     """Where operators that follow from a variable go: the current block, if that can use it."""
-    if not isinstance(x, Variable):
+    symbol = symbol_of(x)
+    if symbol is None:
         raise TypeError(f"{caller}: expected a static variable, but got {type(x).__name__}")
-    current = current_block()
-    of_a_clone = x.block is not x._symbol.variable.block and x.block.program is not current.program
-    return x.block if of_a_clone or current.find(x._symbol) is None else current
+    current, first = current_block(), symbol.variable.block
+    home = x.block if isinstance(x, Variable) else first
+    of_a_clone = home is not first and home.program is not current.program
+    return home if of_a_clone or current.find(symbol) is None else current
 
 
 def _own(block: Block, x: Tensor | str) -> Tensor:
     """The tensor that stands for `x` on the tape of this block's program."""
     if isinstance(x, str):
         return block._var_recursive(x)
-    symbol = symbol_of(x)
-    if symbol is None or (x is not symbol.variable and getattr(x, "block", None) is block):
+    if not isinstance(x, Variable) or (x is not x._symbol.variable and x.block is block):
         return x
-    found = block.find(symbol)
+    found = block.find(x._symbol)
     return x if found is None else found
 
 

@@ -23,7 +23,7 @@ from sampan.static.operators import OPTIMIZE, Operator
 from sampan.static.parameters import create_global_var, initializing
 from sampan.static.program import Program
 from sampan.static.scope import Scope
-from sampan.static.variable import Variable, symbol_of
+from sampan.static.variable import symbol_of
 from sampan.utils import unique_name
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def apply_gradients(
     optimizer: Optimizer, pairs: Pairs, startup_program: Program | None = None
 ) -> list[Operator]:
     """Append the updates to the gradients' program, and return them."""
-    block = block_of("apply_gradients", next(g for _, g in pairs if isinstance(g, Variable)))
+    block = block_of("apply_gradients", next(g for _, g in pairs if symbol_of(g)))
     start = len(block.ops)
     with program_guard(block.program, startup_program), appending_to(block, OPTIMIZE):
         optimizer._apply(optimizer._by_group(pairs))

@@ -139,3 +139,31 @@ def test_minimize_finds_the_program_of_its_loss():
 def test_the_example_learns(run_code):
     example = Path(__file__).parents[3] / "examples" / "static_program.py"
     assert float(run_code(example.read_text()).stdout.split()[-1]) > 0.93
+
+
+def test_a_py_layers_backward_and_a_hook_are_appended():
+    class Doubled(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, g):
+            return g * 7
+
+    x = tracked("x", [None])
+    x.register_hook(lambda g: g + 1)
+    y = Doubled.apply(x)
+    assert static.Executor().run(feed={"x": [1]}, fetch_list=[y, static.gradients(y, x)]) == [2, 8]
+
+
+def test_a_branch_trains_and_infers_in_a_test_clone(main, started):
+    x = static.data("x", [None, 2])
+    y = static.nn.cond(x.sum() > 0, lambda: nn.Dropout()(new_layer()(x)), lambda: x * 0)
+    optimizer.SGD(0.1).minimize(y.square().mean())
+    executor = started()
+    executor.run(feed={"x": np.tile(X, (8, 1))})
+    weight, bias = (np.array(p.get_value()) for p in main.all_parameters())
+    assert (weight != START).all()
+    (found,) = executor.run(main.clone(for_test=True), {"x": X}, [y])
+    np.testing.assert_allclose(found, X @ weight + bias, rtol=1e-5, atol=1e-6)
