@@ -22,7 +22,7 @@ from sampan.engine.ir.types import UNKNOWN, TensorType
 from sampan.engine.ops import creation, elementwise, movement
 from sampan.static.calls import Call, Outcome, covering, filled, taken_apart
 from sampan.static.variable import plain, symbol_of
-from sampan.tensor import manipulation
+from sampan.tensor import indexing, manipulation
 from sampan.tensor.arguments import as_int
 from sampan.tensor.postponing import NotYetKnown
 from sampan.utils.layers_utils import flatten
@@ -44,10 +44,9 @@ def _sized(type_: TensorType, extent: int) -> TensorType:
     return type_.with_shape(tuple(extent if n == UNKNOWN else n for n in type_.shape))
 
 
-def _stand_in(x: Tensor, extent: int, lowest: int, spread: int) -> Tensor:
+def _stand_in(x: Tensor, type_: TensorType, lowest: int, spread: int) -> Tensor:
     if symbol_of(x) is None:
         return elementwise.assign(x)
-    type_ = _sized(x._type, extent)
     ramp = creation.arange(0, 1, count=type_.size, dtype=dtypes.int64) % spread + lowest
     return elementwise.cast(movement.reshape_like(ramp, type_), dtype=x.dtype)
 
@@ -64,23 +63,20 @@ def _unflushed() -> Iterator[None]:
         this_thread.trace = outside
 
 
-def _on_values(call: Call, extent: int) -> list[Outcome]:
+def _on_values(call: Call, types: Sequence[TensorType]) -> list[Outcome]:
     """The outcomes for all stand-in values that the call takes; there must be one."""
-    if extent > _EXTENTS[1] and UNKNOWN in [x._type.size for x in call.tensors]:
-        if max(_sized(x._type, extent).size for x in call.tensors) > _MOST_ELEMENTS:
-            return []
     outcomes, refusal = [], None
     for lowest, spread in _VALUES:
         try:
             with _unflushed():
-                stand_ins = [_stand_in(x, extent, lowest, spread) for x in call.tensors]
+                pairs = enumerate(zip(call.tensors, types, strict=True), 1)
+                stand_ins = [_stand_in(*pair, lowest * nth, spread) for nth, pair in pairs]
                 outcomes.append(call.tried(stand_ins))
         except _REFUSALS as error:
             refusal = error
     if refusal is not None and not outcomes:
         raise refusal
-    # What one lucky choice of values gives says nothing about the extents for others.
-    return outcomes if len(outcomes) > 1 else [_blurred(outcomes[0], 1)]
+    return outcomes
 
 
 def _blurred(outcome: Outcome, extent: int) -> Outcome:
@@ -89,16 +85,25 @@ def _blurred(outcome: Outcome, extent: int) -> Outcome:
     return outcome._replace(types=list(map(TensorType.with_shape, outcome.types, shapes)))
 
 
-def _trial(call: Call, extent: int) -> list[Outcome]:
+def _trial(call: Call, extent: int, step: int = 0) -> list[Outcome]:
+    """The outcomes for unknown extents of `extent`, and `step` more in each earlier tensor."""
+    types = [_sized(x._type, extent + i * step) for i, x in enumerate(call.tensors[::-1])][::-1]
     try:
-        return [call.traced([_sized(x._type, extent) for x in call.tensors])]
+        return [call.traced(types)]
     except NotYetKnown:
-        return _on_values(call, extent)
+        dear = extent > _EXTENTS[1] and max(t.size for t in types) > _MOST_ELEMENTS
+        return [] if dear else _on_values(call, types)
 
 
 def _trials(call: Call) -> list[Outcome]:
-    if all(UNKNOWN not in x._type.shape for x in call.tensors):
-        return _trial(call, 1)
+    sized = all(UNKNOWN not in x._type.shape for x in call.tensors)
+    outcomes = _trial(call, 1) if sized else _trials_of_extents(call)
+    # What one lucky choice of values gives says nothing about the extents for others.
+    lucky = len(outcomes) == 1 and not outcomes[0].replayable
+    return [_blurred(outcomes[0], 1)] if lucky else outcomes
+
+
+def _trials_of_extents(call: Call) -> list[Outcome]:
     found: dict[int, list[Outcome]] = {}
     refusals = []
     # An unknown extent may have to equal one that the arguments give.
@@ -111,12 +116,15 @@ def _trials(call: Call) -> list[Outcome]:
             except _REFUSALS as error:
                 refusals.append(error)
     if not found:
-        refusals[0].add_note("This is for stand-ins of the unknown extents; declare those.")
-        raise refusals[0]
+        refusals[1].add_note("These are stand-ins for unknown extents; try declaring those.")
+        raise refusals[1]
     (extent, outcomes), *others = reversed(found.items())
     if not others:
         return [_blurred(outcome, extent) for outcome in outcomes]
-    return list(itertools.chain(outcomes, *(more for _, more in others)))
+    outcomes = list(itertools.chain(outcomes, *(more for _, more in others)))
+    with contextlib.suppress(*_REFUSALS):
+        outcomes += _trial(call, _EXTENTS[1], step=_EXTENTS[1])
+    return outcomes
 
 
 def _merged(reason: NotYetKnown, outcomes: Sequence[Outcome]) -> Outcome:
@@ -126,8 +134,8 @@ def _merged(reason: NotYetKnown, outcomes: Sequence[Outcome]) -> Outcome:
     types = []
     for seen in zip(*(outcome.types for outcome in outcomes), strict=True):
         type_ = functools.reduce(covering, [t for t in seen if t.ndim == seen[0].ndim])
-        empty = not first.replayable and 0 in type_.shape  # other values might have filled it
-        types.append(type_.with_shape(tuple(n or -1 for n in type_.shape)) if empty else type_)
+        # Other stand-ins might have filled an axis that all these have left empty.
+        types.append(type_.with_shape(tuple(n or UNKNOWN for n in type_.shape)))
     return Outcome(
         first.nest,
         types,
@@ -154,10 +162,11 @@ def _expanded(x: Tensor, shape: Any, name: Any = None) -> list[int | None]:
     return [x.shape[axis] if n == -1 else n for axis, n in enumerate(entries, -len(entries))]
 
 
-# These take few shapes for a given input, so that no stand-in would suit them.
+# These take few arguments for a given input, so that no stand-in would suit them.
 _SHAPE_RULES: dict[Callable[..., Any], Callable[..., list[int | None]]] = {
     inspect.unwrap(manipulation.reshape): _reshaped,
     inspect.unwrap(manipulation.expand): _expanded,
+    indexing._with_items_set: lambda x, index, value: list(x.shape),
 }
 
 

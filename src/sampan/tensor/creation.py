@@ -22,7 +22,7 @@ from sampan.engine.runtime.devices import ACCELERATORS, PINNED, Device
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int, as_number
 from sampan.tensor.options import Maker, creates, delivered, loose_shape, new_type
-from sampan.tensor.postponing import postponable
+from sampan.tensor.postponing import NotYetKnown, postponable, postponed
 from sampan.tensor.triangles import (
     diag,
     diag_embed,
@@ -109,7 +109,10 @@ def copy_of(data: Any, dtype: Any = None, device: Device | None = None) -> Tenso
     if isinstance(data, Tensor):
         result = elementwise.cast(detached(data), dtype=dtype or data.dtype)
     else:
-        array = data if isinstance(data, np.ndarray) else _as_array(data)
+        try:
+            array = data if isinstance(data, np.ndarray) else _as_array(data)
+        except NotYetKnown as reason:
+            return postponed(reason, copy_of, (data, dtype, device), {})
         own = dtypes.of_numpy(array.dtype)
         if own is None:
             if array.dtype.kind not in "biufc":

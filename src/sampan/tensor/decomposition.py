@@ -100,6 +100,7 @@ def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
     """Orthonormal and upper triangular factors, "reduced" or "complete"; "r" gives the latter."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode must be reduced, complete or r, not {mode!r}")
+    known(x._type.shape[-2:])  # which decide the form of the gradient
     factors = decomposition.qr(x, complete=mode == "complete")
     return factors[1] if mode == "r" else factors
 

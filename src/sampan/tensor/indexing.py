@@ -23,7 +23,7 @@ from sampan.engine.ops.movement import Index, set_slice, slice_
 from sampan.tensor.arguments import as_number
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.creation import copy_of
-from sampan.tensor.postponing import NotYetKnown, Symbolic, postponed
+from sampan.tensor.postponing import NotYetKnown, Symbolic, known, postponed
 
 _ALL = (None, None, None)
 _BOUNDS = Bounds("indexing")
@@ -173,7 +173,10 @@ def _as_value(value: Any, x: Tensor) -> Tensor:
 def _fitted(value: Tensor, ndim: int) -> Tensor:
     """`value` without the leading axes of one element that the target does not have."""
     extra = value._type.ndim - ndim
-    return movement.squeeze(value, axes=tuple(range(extra))) if extra > 0 else value
+    if extra <= 0:
+        return value
+    known(value._type.shape[:extra])
+    return movement.squeeze(value, axes=tuple(range(extra)))
 
 
 def _with_picks_set(view: Tensor, picks: list[_Pick], value: Tensor) -> Tensor:

@@ -116,7 +116,7 @@ def _single(value: Any, what: str) -> Any:
     """A number, or a tensor of one element without its axes."""
     if not isinstance(value, Tensor) or value.ndim == 0:
         return value
-    if value._type.size != 1:
+    if not rules.agree(value._type.size, 1):
         raise ValueError(f"{what} must have one element, but has shape {list(value.shape)}")
     return reshape(value, shape=())
 

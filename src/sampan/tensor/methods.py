@@ -13,6 +13,7 @@ from sampan.engine.eager.inplace import overwrite, placed, rebind
 from sampan.engine.eager.ordering import note_host_wait
 from sampan.engine.eager.tensor import Size, Tensor, detached
 from sampan.engine.ir import dtypes, views
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ops import elementwise, movement, rules
 from sampan.engine.ops.creation import coordinates
 from sampan.tensor import creation
@@ -255,7 +256,7 @@ class _Methods(Tensor):
         if not isinstance(value, Tensor | np.ndarray):
             raise AssertionError(f"set_value: expected an array or a tensor, not {type(value)}")
         fresh = creation.copy_of(value)
-        if not fresh._type.matches(self._type):
+        if not TensorType.matches(fresh._type, self._type):
             raise AssertionError(f"set_value: '{self.name}' is {self._type}, not {fresh._type}")
         overwrite(self, fresh)
 
@@ -263,7 +264,7 @@ class _Methods(Tensor):
         """Take the values, and if it differs the shape, of another tensor, outside autograd."""
         if src.dtype is not self.dtype and self._type.size:
             raise RuntimeError(f"copy_: cannot copy {src.dtype.label} into {self.dtype.label}")
-        if src._type.matches(self._type):
+        if TensorType.matches(src._type, self._type):
             self.set_value(src)
         else:
             self.data = creation.to_tensor(src, place=self.place)

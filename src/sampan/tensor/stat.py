@@ -16,6 +16,7 @@ from sampan.tensor.gathering import index_add
 from sampan.tensor.joining import stack
 from sampan.tensor.manipulation import moveaxis
 from sampan.tensor.ops import as_float
+from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted, count_nonzero
 from sampan.tensor.search import argsort, chosen
 from sampan.tensor.variants import aliased, with_out
@@ -219,6 +220,7 @@ def _histogram(x: Tensor, bins: int, low: float, high: float, **options: Any) ->
     return np.histogram(host_array(elementwise.widen(x)), bins, limits, **options)
 
 
+@postponable
 def histogram(
     input: Tensor,
     bins: int = 100,
@@ -236,6 +238,7 @@ def histogram(
     )
 
 
+@postponable
 def histogram_bin_edges(
     input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
 ) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from sampan.engine.eager import inplace
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
 from sampan.tensor.postponing import NotYetKnown, postponed
 
@@ -118,7 +119,7 @@ def deliver(result: Any, out: Any) -> Any:
         return result
     if not isinstance(result, Tensor):
         return tuple(deliver(*pair) for pair in zip(result, out, strict=True))
-    if out._type.matches(result._type):
+    if TensorType.matches(out._type, result._type):  # unknown extents count as equal
         return inplace.modify(out, lambda _: result)
     return _become(out, assign(result))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan.engine.ir import dtypes
-from sampan.engine.ir.types import Shape, TensorType, tensor_type
+from sampan.engine.ir.types import UNKNOWN, Shape, TensorType, tensor_type
 from sampan.engine.ops import rules
 from sampan.engine.ops.creation import coordinates, zeros_like
 from sampan.engine.ops.elementwise import equal, where
@@ -195,7 +195,7 @@ def svd(x: Array, *, full: bool) -> Any:
 
 def _by_left_vectors(g: Value, u: Value, s: Value, vh: Value) -> Value:
     inside = _mm(u, _turn(u, g, s * s) * _row(s))
-    if u.shape[-2] == u.shape[-1]:
+    if u.shape[-2] == u.shape[-1] != UNKNOWN:
         return _mm(inside, vh)
     return _mm(inside + (g - _mm(u, _mm(_t(u), g))) / where(equal(_row(s), 0), np.inf, _row(s)), vh)
 

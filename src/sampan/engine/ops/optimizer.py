@@ -29,7 +29,7 @@ def _updates(moments: int, powers: int = 0) -> Rule:
                     f"{list(x.shape)}"
                 )
         for x in rest[moments:]:
-            if x is not None and x.size != 1:
+            if x is not None and not rules.agree(x.size, 1):
                 raise ValueError(f"a hyperparameter must be one number, not {list(x.shape)}")
         state = (x for x in rest[: moments + powers] if x is not None)
         return tuple(map(rules.same_type, (weight, *state)))

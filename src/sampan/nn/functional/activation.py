@@ -16,6 +16,7 @@ from sampan.framework.framework import by_phase
 from sampan.tensor.arguments import as_int
 from sampan.tensor.manipulation import known_extent
 from sampan.tensor.ops import sigmoid, tanh, tanh_
+from sampan.tensor.postponing import postponable
 from sampan.tensor.variants import aliased, in_place, with_out
 
 __all__ = [
@@ -284,12 +285,14 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     return value * ops.sigmoid(gate)
 
 
+@postponable
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """silu(x) * y; without `y`, the two are the halves of the last axis of `x`."""
     gate, value = _halves("swiglu", x, -1) if y is None else (x, y)
     return ops.silu(gate) * value
 
 
+@postponable
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
     """The maximum of each run of `groups` channels of a 4-D tensor."""
     if x.ndim != 4 or axis not in (1, 3, -1):

@@ -9,6 +9,7 @@ from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops import creation, elementwise, indexing, movement, reduction
 from sampan.tensor import linalg
 from sampan.tensor.arguments import IntLike, as_int
+from sampan.tensor.manipulation import known_extent
 from sampan.tensor.variants import aliased
 
 __all__ = ["embedding", "embedding_renorm_", "one_hot"]
@@ -65,11 +66,13 @@ def embedding(
         raise NotImplementedError("embedding: sparse=True is not supported")
     if max_norm:
         embedding_renorm_(x, weight, max_norm, norm_type)
-    padding = None if padding_idx is None else padding_row(padding_idx, weight.shape[0])
+    padding = None if padding_idx is None else padding_row(padding_idx, known_extent(weight, 0))
     rows = indexing.embedding(x, weight, padding=padding)
     if not scale_grad_by_freq:
         return rows
-    zeros = creation.zeros_like(tensor_type((weight.shape[0], 1), dtypes.widened(weight.dtype)))
+    zeros = creation.zeros_like(
+        tensor_type((known_extent(weight, 0), 1), dtypes.widened(weight.dtype))
+    )
     uses = indexing.put(zeros, x, 1, axis=0, combine="add", bounds=_ROWS)
     share = elementwise.cast(1 / indexing.embedding(x, uses, padding=None), dtype=weight.dtype)
     return detached(rows) + (rows - detached(rows)) * share  # the value stays, the slope shrinks

@@ -83,6 +83,6 @@ def laid_out(caller: str, what: str, values: Any, shape: Shape, count: int) -> A
     """A weight or statistic of `count` elements in `shape`, ready to broadcast; None stays None."""
     if values is None:
         return None
-    if UNKNOWN != count != values._type.size:
+    if UNKNOWN != count != values._type.size != UNKNOWN:
         raise ValueError(f"{caller}: {what} needs {count} elements, but has {list(values.shape)}")
     return values if values._type.shape == shape else movement.reshape(values, shape=shape)

@@ -75,7 +75,7 @@ def grid_sample(
     if padding_mode not in ("zeros", "border", "reflection"):
         raise ValueError(f"grid_sample: {padding_mode!r} is not a padding_mode")
     rank = x.ndim - 2
-    fits = rank in (2, 3) and grid.ndim == x.ndim and grid.shape[-1] == rank
+    fits = rank in (2, 3) and grid.ndim == x.ndim and rules.agree(grid.shape[-1], rank)
     if not fits or not rules.agree(x.shape[0], grid.shape[0]):
         raise ValueError(
             f"grid_sample: a grid of shape {list(grid.shape)} does not fit {list(x.shape)}"

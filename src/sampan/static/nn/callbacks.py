@@ -109,7 +109,7 @@ def Print(
     print_tensor_lod: bool = True,
     print_phase: str = "both",
 ) -> Tensor:
-    """A copy of `input`. Each run prints it, its gradient or both, the `first_n` times or always."""
+    """A copy of `input`. Each run, or the `first_n`, prints it, its gradient or both."""
     phase = print_phase.lower()
     if phase not in ("forward", "backward", "both"):
         raise ValueError(f"Print: print_phase {print_phase!r} is not forward, backward or both")
