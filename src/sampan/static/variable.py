@@ -135,9 +135,10 @@ class Variable(Tensor):
 
     @property
     def size(self) -> Any:
-        """The number of elements."""
-        unknown = tracer() and self._type.size == UNKNOWN
-        return math.prod(self.shape) if unknown else super().size
+        """The number of elements; a variable, if only a run knows it."""
+        if self._type.size != UNKNOWN:
+            return super().size
+        return math.prod(self.shape) if tracer() else self.numel()
 
     def __len__(self) -> int:
         return int(self.shape[0]) if tracer() and self.ndim else super().__len__()

@@ -187,7 +187,7 @@ def _filled(like: Any, value: Any, dtype: DType) -> Tensor:
     if isinstance(value, str):
         value = float(value)
     elif isinstance(value, Tensor | np.ndarray):
-        if value.size != 1:
+        if any(n not in (1, -1) for n in value.shape):
             raise ValueError(f"full: the value must be one number, but has shape {value.shape}")
         value = detached(value) if isinstance(value, Tensor) else value.item()
     if isinstance(value, builtins.complex):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor, detached
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ops import elementwise, movement, reduction, rules
-from sampan.nn.initializer import Assign, Normal
+from sampan.nn.initializer import Initializer, Normal
 from sampan.nn.layer.common import Linear
 from sampan.nn.layer.conv import _ConvTransposeNd
 from sampan.nn.layer.layers import Layer
@@ -50,9 +52,20 @@ def _plain_weight(caller: str, layer: Layer, name: str) -> Parameter:
     return layer._parameters[name]
 
 
-def _holding(layer: Layer, values: Tensor) -> Parameter:
-    parameter = layer.create_parameter(values.shape, dtype=values.dtype)
-    Assign(values)(parameter)
+class _Computed(Initializer):
+    """Values from other parameters, which in static mode the startup program computes."""
+
+    def __init__(self, compute: Callable[[], Tensor]) -> None:
+        self._compute = compute
+
+    def _values(self, like: TensorType) -> Tensor:
+        return elementwise.assign(detached(self._compute()))
+
+
+def _holding(layer: Layer, compute: Callable[[], Tensor]) -> Parameter:
+    like = compute()
+    parameter = layer.create_parameter(like.shape, dtype=like.dtype)
+    _Computed(compute)(parameter)
     return parameter
 
 
@@ -73,9 +86,12 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     """Train a weight as a direction `_v` and a length `_g` for each slice along `dim`."""
     weight = detached(_plain_weight("weight_norm", layer, name))
     dim = None if dim in (None, -1) else rules.axis_index(dim, weight.ndim)
-    lengths = movement.reshape(_norms(weight, dim), shape=() if dim is None else (-1,))
+
+    def lengths() -> Tensor:
+        return movement.reshape(_norms(weight, dim), shape=() if dim is None else (-1,))
+
     delattr(layer, name)
-    layer.add_parameter(f"{name}_v", _holding(layer, weight))
+    layer.add_parameter(f"{name}_v", _holding(layer, lambda: weight))
     layer.add_parameter(f"{name}_g", _holding(layer, lengths))
     hook = _WeightNorm(name, dim)
     hook(layer, ())
@@ -91,7 +107,7 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
     hook.handle.remove()
     for suffix in ("", "_v", "_g"):
         delattr(layer, name + suffix)
-    layer.add_parameter(name, _holding(layer, weight))
+    layer.add_parameter(name, _holding(layer, lambda: weight))
     return layer
 
 

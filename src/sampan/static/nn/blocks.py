@@ -45,8 +45,8 @@ class Blocks:
             results = body(*map(assign, block.arguments))
             builder.set_results(block, results)
         self.blocks.append(block)
-        for x, *history in self._histories:
-            x._node, x._index, x.stop_gradient = history
+        for x, node, index, stop_gradient in self._histories:
+            x._node, x._index, x.stop_gradient = node, index, stop_gradient
         return [plain(x._type) for x in results]
 
     def discard(self) -> None:

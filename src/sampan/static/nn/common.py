@@ -301,7 +301,7 @@ def embedding(
     if is_distributed:
         raise NotImplementedError("embedding: is_distributed=True is not supported")
     table = _Owner("embedding", None, dtype).weight(size, param_attr)
-    return F.embedding(input, table, padding_idx=padding_idx, sparse=is_sparse)
+    return F.embedding(input, table, padding_idx=padding_idx)
 
 
 def bilinear_tensor_product(
