@@ -137,7 +137,7 @@ class Variable(Tensor):
     def size(self) -> Any:
         """The number of elements; a variable, if only a run knows it."""
         if self._type.size != UNKNOWN:
-            return super().size
+            return super().size  # type: ignore[misc]
         return math.prod(self.shape) if tracer() else self.numel()
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ def with_rows_set(x):
 CALLS = {
     "shape": (paddle.shape, [2]),
     "to_tensor": (lambda x: paddle.to_tensor([batch(x), 2]), [2]),
-    "size": (lambda x: x.size, []),
+    "size": (lambda x: paddle.to_tensor(x.size), []),
     "numel": (paddle.numel, []),
     "reshape": (lambda x: x.reshape([batch(x), 2, 3]), [-1, 2, 3]),
     "reshape_by_vector": (lambda x: x.reshape(paddle.shape(x).flip(0)), [-1, -1]),
