@@ -95,7 +95,9 @@ def product_tiling(
     rows = 6 if 8 * vectors + vectors + 1 > target.registers else 8
     width = vectors * lanes
     block_k = round_up(ceil_div(k, ceil_div(k, MAX_BLOCK_K - 64)), 16)
-    widest = min(PACKED_BYTES * 5 // 8 // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
+    # Processors with AVX-512 have twice the second-level cache for the block of B to stay in.
+    room = PACKED_BYTES if target.vector_bytes > 32 else PACKED_BYTES * 5 // 8
+    widest = min(room // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
     packing_cost = {"n": 4, "k": 10}.get(packing, 24)  # in rows of multiply-adds
 
     def choices(extent: int, unit: int, most: int) -> set[int]:
