@@ -12,7 +12,8 @@ commit = "0" * 40  # Sampan is built from none of Paddle's commits
 with_mkl = "OFF"
 
 # A virtual GPU passes programs' version checks. "False" and "0" are Paddle's spellings for none.
-cuda_version, cudnn_version = ("12.9", "9.9.0") if _settings.virtual else ("False", "False")
+_has_cuda = _settings.virtual is not None and _settings.virtual[0] == "gpu"
+cuda_version, cudnn_version = ("12.9", "9.9.0") if _has_cuda else ("False", "False")
 nccl_version = "0"
 
 

@@ -68,7 +68,7 @@ if __name__ == "__main__":
         (["run", "-uI", "x.py"], "-I cannot be used"),
         (["run", "--check-races"], "name a script"),
         (["run", "--virtual"], "--virtual needs a value"),
-        (["run", "--virtual", "gpu:0", "x.py"], "--virtual must be gpu or gpu:N"),
+        (["run", "--virtual", "gpu:0", "x.py"], "--virtual must be KIND or KIND:N"),
         (["run", "--check-races=yes", "x.py"], "takes no value"),
         (["run", "--profile", "-c", "pass"], "--profile needs a value"),
         (["run", "--profile=no/such/folder.json", "x.py"], "--profile cannot write"),

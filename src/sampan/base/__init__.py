@@ -11,6 +11,7 @@ _HOMES = {
     "sampan.static": """BuildStrategy CompiledProgram Executor Program Scope Variable
         append_backward cpu_places cuda_places default_main_program default_startup_program
         device_guard global_scope gradients name_scope program_guard scope_guard""",
+    "sampan.static.places": "cuda_pinned_places xpu_places",
     "sampan.utils": "require_version unique_name",
 }
 __getattr__, __dir__ = _lazy_names(

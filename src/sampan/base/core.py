@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from sampan import device
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
+from sampan.engine.runtime.devices import of_kind as _of_kind
 from sampan.lazy import lazy_names as _lazy_names
 
 
@@ -47,6 +48,16 @@ def get_cuda_device_count() -> int:
     return device.cuda.device_count()
 
 
+def get_xpu_device_count() -> int:
+    """The number of XPUs."""
+    return len(_of_kind("xpu"))
+
+
+def get_custom_device_count(device_type: str) -> int:
+    """The number of plug-in devices of one kind."""
+    return len(_of_kind(device_type)) if device.is_compiled_with_custom_device(device_type) else 0
+
+
 def is_float16_supported(place: object) -> bool:
     """True: every device has float16 tensors."""
     return True
@@ -62,7 +73,7 @@ _HOMES = {
         get_all_custom_device_type get_all_device_type get_available_custom_device
         get_available_device is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
-        is_compiled_with_rocm is_compiled_with_xpu""",
+        is_compiled_with_rocm is_compiled_with_xpu NPUPlace is_compiled_with_npu""",
     "sampan.static": "Scope",
 }
 __getattr__, __dir__ = _lazy_names(

@@ -12,6 +12,7 @@ from sampan.device.place import (
     CUDAPinnedPlace,
     CUDAPlace,
     CustomPlace,
+    NPUPlace,
     Place,
     XPUPlace,
     as_place,
@@ -19,6 +20,7 @@ from sampan.device.place import (
     device_of,
     place_of,
 )
+from sampan.device.place import cuda_spelling as _cuda_spelling
 from sampan.engine.eager import ordering as _ordering
 from sampan.engine.runtime import devices as _devices
 from sampan.lazy import lazy_names as _lazy_names
@@ -45,7 +47,7 @@ def set_default_device(device: Any) -> None:
 
 def get_default_device() -> str:
     """`get_device`, with a GPU spelled "cuda"."""
-    return get_device().replace("gpu", "cuda")
+    return _cuda_spelling(get_device())
 
 
 @contextlib.contextmanager
@@ -96,35 +98,40 @@ def get_all_device_type() -> list[str]:
 
 def get_available_custom_device() -> list[str]:
     """The names of the plug-in devices."""
-    return []
+    return [x.name for x in _devices.ACCELERATORS if place_of(x).is_custom_place()]
 
 
 def get_all_custom_device_type() -> list[str]:
     """The kinds of plug-in device that are present."""
-    return []
+    return sorted({name.partition(":")[0] for name in get_available_custom_device()})
 
 
 def get_cudnn_version() -> int | None:
     """None; on a virtual GPU, a version that passes programs' checks. Sampan uses no cuDNN."""
-    if not is_compiled_with_cuda():
+    if _version.cudnn() == "False":
         return None
     major, minor, patch = map(int, _version.cudnn().split("."))
     return 10000 * major + 100 * minor + patch
 
 
 def is_compiled_with_cuda() -> bool:
-    """Whether NVIDIA GPUs can be used."""
+    """Whether GPUs can be used. As in Paddle, AMD's count."""
     return "gpu" in get_all_device_type()
 
 
 def is_compiled_with_rocm() -> bool:
     """Whether AMD GPUs can be used."""
-    return False
+    return _devices.IS_ROCM
 
 
 def is_compiled_with_xpu() -> bool:
     """Whether XPUs can be used."""
     return "xpu" in get_all_device_type()
+
+
+def is_compiled_with_npu() -> bool:
+    """Whether NPUs can be used, as Paddle asked it before 2.5."""
+    return "npu" in get_all_device_type()
 
 
 def is_compiled_with_ipu() -> bool:

@@ -22,7 +22,9 @@ class _DeviceProperties(NamedTuple):
 def get_device_properties(device: Any = None) -> _DeviceProperties:
     """A device's name and capability, and the memory and the cores of the host that runs it."""
     where = device_of(device)
-    name = f"CPU ({platform.machine()})" if where.is_host else f"Sampan virtual GPU {where.index}"
+    name = f"Sampan virtual {where.kind.upper()} {where.index}"
+    if where.is_host:
+        name = f"CPU ({platform.machine()})"
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     major, minor = (0, 0) if where.is_host else _VIRTUAL_CAPABILITY
     return _DeviceProperties(name, major, minor, memory, os.cpu_count() or 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sampan.engine import settings
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import ACCELERATORS, CPU, PINNED, Device
 
@@ -50,6 +51,19 @@ class Place:
         """The device's number among those of its kind."""
         return self._index or 0
 
+    def is_npu_place(self) -> bool:
+        """Whether this is an NPU, which is a plug-in device too."""
+        return self._kind == "npu"
+
+    def is_ipu_place(self) -> bool:
+        """False: Sampan has no IPUs."""
+        return False
+
+    def custom_device_type(self) -> str:
+        """The kind of device."""
+        return self._kind
+
+    get_device_type = custom_device_type
     gpu_device_id = xpu_device_id = custom_device_id = get_device_id
 
 
@@ -88,6 +102,13 @@ class CustomPlace(Place):
         super().__init__(device_type, device_id)
 
 
+class NPUPlace(CustomPlace):
+    """An NPU, by its number, as Paddle named it before 2.5."""
+
+    def __init__(self, device_id: int) -> None:
+        super().__init__("npu", device_id)
+
+
 HOST = CPUPlace()
 
 
@@ -96,8 +117,23 @@ def device_name(place: Place) -> str:
     return place._kind if place._index is None else f"{place._kind}:{place._index}"
 
 
+def cuda_spelling(name: str) -> str:
+    """A device's name, with a GPU called "cuda"."""
+    return f"cuda{name[3:]}" if name.startswith("gpu:") else name
+
+
+def _new_place(device: Device) -> Place:
+    index = device.index or 0
+    known = {"gpu": CUDAPlace, "xpu": XPUPlace, "npu": NPUPlace}.get(device.kind)
+    return known(index) if known else CustomPlace(device.kind, index)
+
+
 _PLACES: dict[Device, Place] = {CPU: HOST, PINNED: CUDAPinnedPlace()}
-_PLACES |= {device: CUDAPlace(index) for index, device in enumerate(ACCELERATORS)}
+_PLACES |= {device: _new_place(device) for device in ACCELERATORS}
+_KIND = ACCELERATORS[0].kind if ACCELERATORS else "gpu"  # of a device given by its number
+_SPELLINGS = {"cuda": "gpu", "cuda_pinned": "gpu_pinned"}
+if devices.IS_ROCM:
+    _SPELLINGS |= {"dcu": "gpu", "rocm": "gpu"}
 
 _BY_NAME = {device.name: device for device in (CPU, *ACCELERATORS)} | {"cpu:0": CPU}
 if ACCELERATORS:
@@ -110,7 +146,7 @@ def place_of(device: Device) -> Place:
 
 
 def device_of(device: Any = None) -> Device:
-    """The engine's device for a place, a name or a GPU's number; for None, the current one."""
+    """The engine's device for a place, a name or a number; for None, the current one."""
     if device is None:
         return devices.current
     if isinstance(device, Device):
@@ -118,11 +154,12 @@ def device_of(device: Any = None) -> Device:
     if isinstance(device, Place):
         device = device_name(device)
     elif type(device) is int:
-        device = f"gpu:{device}"
+        device = f"{_KIND}:{device}"
     elif not isinstance(device, str):
         raise ValueError(f"a device is a place or a name such as 'cpu', but got {device!r}")
-    name = device.lower().replace("cuda", "gpu")
-    if name == "gpu" and ACCELERATORS:
+    kind, colon, number = device.lower().partition(":")
+    name = _SPELLINGS.get(kind, kind) + colon + number
+    if name == _KIND and ACCELERATORS:
         return ACCELERATORS[0] if devices.current.is_host else devices.current
     if name not in _BY_NAME:
         raise ValueError(_absence(device, name))
@@ -133,15 +170,26 @@ def _absence(asked: str, name: str) -> str:
     present = ", ".join(repr(device.name) for device in (CPU, *ACCELERATORS))
     message = f"the device {asked!r} is not available; this process has {present}"
     kind, _, number = name.partition(":")
-    if kind not in ("gpu", PINNED.name):
+    kind = "gpu" if kind == PINNED.name else kind
+    kind = "rocm" if kind == "gpu" and devices.IS_ROCM else kind
+    wanted = f"{kind}:{int(number) + 1 if number.isdecimal() else 1}"
+    try:
+        settings.parse_virtual(wanted)
+    except ValueError:
         return message
-    count = int(number) + 1 if number.isdecimal() else 1
-    return f"{message}. For virtual GPUs, start it with `sampan run --virtual gpu:{count}`"
+    return f"{message}. For a virtual one, start it with `sampan run --virtual {wanted}`"
+
+
+def require_kind(kind: str, caller: str) -> list[Device]:
+    """The devices of a kind. As in Paddle, having none is an AssertionError."""
+    if not devices.of_kind(kind):
+        raise AssertionError(f"{caller}: {_absence(kind, kind)}")
+    return devices.of_kind(kind)
 
 
 def gpu_of(device: Any = None) -> Device:
-    """`device_of` for the `cuda` spellings: None is a GPU if there is one, and else the CPU."""
-    return device_of("gpu" if device is None and ACCELERATORS else device)
+    """`device_of` for the `cuda` spellings: None is an accelerator, or else the CPU."""
+    return device_of(_KIND if device is None and ACCELERATORS else device)
 
 
 def as_place(device: Any) -> Place:

@@ -1,6 +1,7 @@
 """The environment variables that steer the engine, read once at import."""
 
 import os
+import re
 
 
 def _choice(name: str, *allowed: str) -> str:
@@ -19,11 +20,15 @@ check_races = _choice("SAMPAN_CHECK_RACES", "0", "1") == "1"
 
 
 def parse_virtual(text: str) -> tuple[str, int]:
-    """The kind and the number of virtual devices that "gpu" or "gpu:2" asks for."""
+    """The kind and the number of virtual devices that "xpu" or "gpu:2" asks for."""
     kind, colon, count = text.strip().lower().partition(":")
-    if kind != "gpu" or (colon and not (count.isdecimal() and 0 < int(count) <= 64)):
-        raise ValueError(f"SAMPAN_VIRTUAL must be gpu or gpu:N with N from 1 to 64, not {text!r}")
-    return kind, int(count or 1)
+    is_kind = re.fullmatch(r"[a-z][a-z0-9_]*", kind) and kind not in ("cpu", "gpu_pinned")
+    if not is_kind or (colon and not (count.isdecimal() and 0 < int(count) <= 64)):
+        raise ValueError(
+            "SAMPAN_VIRTUAL must be KIND or KIND:N, with a kind of gpu, rocm, xpu, npu or a custom "
+            f"device's name, and N from 1 to 64, not {text!r}"
+        )
+    return {"cuda": "gpu", "dcu": "rocm"}.get(kind, kind), int(count or 1)
 
 
 _virtual = os.environ.get("SAMPAN_VIRTUAL", "").strip()

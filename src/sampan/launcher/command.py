@@ -16,7 +16,8 @@ usage: sampan run [OPTION ...] SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
 `sampan run` is `python`, except that `import paddle` gives Sampan, in child processes too.
 Python's own options, such as -u, may come before the script, as do these:
 
-  --virtual gpu:N   run on N virtual GPUs: this processor, under a GPU's rules
+  --virtual KIND:N  run on N virtual devices: this processor, under a device's rules.
+                    KIND is gpu, rocm, xpu, npu or a custom device's name
   --check-races     stop at the first conflicting accesses of two streams that no wait orders
   --profile FILE    print time by kernel and by line, and write a Chrome/Perfetto trace to FILE"""
 

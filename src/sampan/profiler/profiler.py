@@ -145,7 +145,9 @@ class Profiler:
         for name, asked in refused.items():
             if asked:
                 raise NotImplementedError(f"Profiler: {name} is not supported")
-        present = {ProfilerTarget.CPU, *([ProfilerTarget.GPU] if ACCELERATORS else [])}
+        kinds = {"gpu": ProfilerTarget.GPU, "xpu": ProfilerTarget.XPU}
+        present = {kinds.get(x.kind, ProfilerTarget.CUSTOM_DEVICE) for x in ACCELERATORS}
+        present.add(ProfilerTarget.CPU)
         self.targets = {ProfilerTarget(target) for target in targets or present}
         for target in self.targets - present:
             warnings.warn(f"Profiler: there is no device for {target}", stacklevel=2)

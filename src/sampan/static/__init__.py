@@ -13,7 +13,7 @@ _HOMES = {
     "sampan.static.nn.callbacks": "Print py_func",
     "sampan.static.operators": "Operator",
     "sampan.static.parameters": "create_global_var",
-    "sampan.static.places": "cpu_places cuda_places device_guard name_scope",
+    "sampan.static.places": "cpu_places cuda_places device_guard name_scope npu_places xpu_places",
     "sampan.static.program": "Program",
     "sampan.static.scope": "Scope global_scope scope_guard",
     "sampan.static.variable": "Variable",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.device.place import Place, device_name, device_of, place_of
+from sampan.device.place import Place, cuda_spelling, device_name, device_of, place_of
 from sampan.engine.eager.inplace import overwrite, placed, rebind
 from sampan.engine.eager.ordering import note_host_wait
 from sampan.engine.eager.tensor import Size, Tensor, detached
@@ -153,7 +153,7 @@ class _Methods(Tensor):
     @property
     def device(self) -> str:
         """The name of the tensor's device."""
-        return device_name(self.place).replace("gpu:", "cuda:")
+        return cuda_spelling(device_name(self.place))
 
     @property
     def is_cuda(self) -> bool:

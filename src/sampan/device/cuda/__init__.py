@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sampan import device as _device
-from sampan.device import _memory, _properties, _streams, device_count
+from sampan.device import _memory, _properties, _streams
 from sampan.device._generator import get_rng_state, manual_seed, set_rng_state
 from sampan.device._memory import empty_cache
 from sampan.device._streams import Event, Stream, stream_guard
 from sampan.device.place import gpu_of
+from sampan.engine.runtime.devices import of_kind as _of_kind
 from sampan.lazy import lazy_names as _lazy_names
 
 _Result = TypeVar("_Result")
@@ -23,6 +24,11 @@ def _on_gpu(function: Callable[[Any], _Result]) -> Callable[..., _Result]:
         return function(gpu_of(device))
 
     return call
+
+
+def device_count() -> int:
+    """The number of GPUs."""
+    return len(_of_kind("gpu"))
 
 
 synchronize = _on_gpu(_device.synchronize)

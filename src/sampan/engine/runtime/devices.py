@@ -33,9 +33,15 @@ CPU = Device("cpu")
 PINNED = Device("gpu_pinned")  # host memory that any device's operations may read
 
 _kind, _count = settings.virtual or ("", 0)
-ACCELERATORS = [Device(_kind, index) for index in range(_count)]
+IS_ROCM = _kind == "rocm"  # AMD's devices go by the name "gpu" too
+ACCELERATORS = [Device("gpu" if IS_ROCM else _kind, index) for index in range(_count)]
 
 current = ACCELERATORS[0] if ACCELERATORS else CPU  # where new tensors go
+
+
+def of_kind(kind: str) -> list[Device]:
+    """The accelerators of one kind."""
+    return [device for device in ACCELERATORS if device.kind == kind]
 
 
 def _named(name: str) -> Device:
