@@ -1,30 +1,24 @@
-"""Mixed precision. So far only the cases in which it changes nothing."""
+"""Mixed precision: `auto_cast` chooses dtypes, `decorate` casts models, `GradScaler` scales."""
 
-from __future__ import annotations
+from sampan.amp.amp_lists import black_list, white_list
+from sampan.amp.auto_cast import (
+    amp_decorate,
+    amp_guard,
+    auto_cast,
+    autocast,
+    decorate,
+    get_autocast_cpu_dtype,
+    get_autocast_dtype,
+    get_autocast_gpu_dtype,
+    is_autocast_enabled,
+    is_bfloat16_supported,
+    is_float16_supported,
+)
+from sampan.amp.grad_scaler import AmpScaler, GradScaler, OptimizerState
 
-import contextlib
-import warnings
-from collections.abc import Iterable, Iterator
-
-__all__ = ["auto_cast"]
-
-
-@contextlib.contextmanager
-def auto_cast(
-    enable: bool = True,
-    custom_white_list: Iterable[str] | None = None,
-    custom_black_list: Iterable[str] | None = None,
-    level: str = "O1",
-    dtype: str = "float16",
-    use_promote: bool = True,
-) -> Iterator[None]:
-    """A block in mixed precision. As in Paddle, a CPU warns and leaves float16 off."""
-    if level.upper() not in ("O0", "OD", "O1", "O2"):
-        raise ValueError(f"auto_cast: level must be O0, OD, O1 or O2, but is {level!r}")
-    if enable and level.upper() != "O0":
-        if dtype.lower() == "bfloat16":
-            raise NotImplementedError("auto_cast: dtype='bfloat16' is not supported yet")
-        if dtype.lower() != "float16":
-            raise ValueError(f"auto_cast: dtype must be float16 or bfloat16, but is {dtype!r}")
-        warnings.warn("auto_cast: float16 needs a GPU, so this block runs in float32", stacklevel=3)
-    yield
+__all__ = [
+    "AmpScaler", "GradScaler", "OptimizerState", "amp_decorate", "amp_guard", "auto_cast",
+    "autocast", "black_list", "decorate", "get_autocast_cpu_dtype", "get_autocast_dtype",
+    "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported",
+    "is_float16_supported", "white_list",
+]  # fmt: skip

@@ -26,6 +26,7 @@ from sampan.engine.runtime.devices import ACCELERATORS, CPU, Device
 from sampan.engine.runtime.streams import Stream, default_stream
 
 if TYPE_CHECKING:
+    from sampan.engine.eager.autocast import Policy
     from sampan.engine.eager.capture import Capture
 
 MAX_OPERATIONS = 1 << 13
@@ -91,6 +92,7 @@ class Trace:
         self.streams: dict[Device, Stream] = {}  # that this thread has chosen
         self.capture = next((capture for capture in captures if capture.all_threads), None)
         self.builder: Interceptor | None = None  # takes all operations, in static mode
+        self.autocast: Policy | None = None  # casts operands before any other mode sees them
         self.line = ""  # stands for the user's, while a program that was built there runs
         self.unchecked = False  # the race checker is not to see this work
         self.clear()
@@ -102,6 +104,9 @@ class Trace:
         watched = settings.check_races or timeline.active or self.capture  # each wants user lines
         if self.builder is None and (ACCELERATORS or watched):
             self.intercept = _placed
+        self.uncast = self.intercept
+        if self.autocast is not None:
+            self.intercept = self.autocast.apply
         self.immediate = self.stream.inline and self.capture is None and not settings.check_races
         self.replayed = self.builder is not None or self.capture is not None
 

@@ -66,11 +66,13 @@ class Tensor:
     _grad: Tensor | None = None
     _grad_cleared = False  # the gradient is all zeros, which are made only if someone looks
     _grad_lent = False  # someone else may hold the gradient's memory
+    _wide_grad = False  # the gradient is kept in float32, though this is in half precision
     _hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None  # of a leaf
     _name: str | None = None
 
     stop_gradient = True
     persistable = False
+    block: Any = None  # a static variable has one; programs hand it to initializers in any mode
 
     __array_priority__ = 100  # NumPy leaves `array + tensor` to us
 

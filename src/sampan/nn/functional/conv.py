@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from sampan.engine.eager.autocast import following
 from sampan.engine.eager.inplace import prefer_layout
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import Shape
@@ -55,7 +56,8 @@ def _finished(setup: _Setup, y: Tensor, bias: Tensor | None) -> Tensor:
     if bias is not None:
         _, channels, *extents = y._type.shape
         shape = (1, channels) + (1,) * len(extents)
-        y = elementwise.add(y, spatial.laid_out(setup.caller, "the bias", bias, shape, channels))
+        bias = spatial.laid_out(setup.caller, "the bias", following(bias, y), shape, channels)
+        y = elementwise.add(y, bias)
     return spatial.to_channels_last(y) if setup.channels_last else y
 
 
