@@ -13,6 +13,7 @@ from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
+from sampan.tensor.misuse import clarify
 from sampan.tensor.postponing import NotYetKnown, postponed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,6 +63,9 @@ def _respelled(function: Any, takes_out: bool) -> Any:
                 return function(*args, **kwargs)
             except NotYetKnown as reason:
                 return postponed(reason, function, args, kwargs)
+            except (AttributeError, ValueError) as error:
+                clarify(error, function.__name__)
+                raise
         out = kwargs.pop("out", None) if takes_out else None
         renamed = {meanings.get(key, key): value for key, value in kwargs.items()}
         if len(renamed) < len(kwargs):

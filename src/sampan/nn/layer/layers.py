@@ -21,6 +21,7 @@ from sampan.nn.layer.registry import HookRemoveHelper
 from sampan.nn.layer.state import State
 from sampan.nn.parameter import new_parameter
 from sampan.tensor.arguments import ShapeLike
+from sampan.tensor.misuse import clarify
 from sampan.utils import unique_name
 
 __all__ = ["Layer", "Module"]
@@ -115,6 +116,9 @@ class Layer(State):
         _calls.inside_layer = True
         try:
             outputs = Layer.__call__(self, *inputs, **kwargs)
+        except AttributeError as error:
+            clarify(error, type(self).__name__)
+            raise
         finally:
             _calls.inside_layer = False
         # No optimizer step will end this piece of work, and equal cuts make plans reusable.
