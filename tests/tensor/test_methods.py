@@ -128,3 +128,10 @@ def test_fill_diagonal(shape, wrap):
     expected = np.zeros(shape)
     np.fill_diagonal(expected, 5, wrap)
     assert paddle.zeros(shape).fill_diagonal_(5, wrap=wrap).tolist() == expected.tolist()
+
+
+def test_a_shallow_copy_has_values_of_its_own():
+    x = paddle.ones([2])
+    twin = copy.copy(x)
+    x.zero_()
+    assert twin.tolist() == [1, 1]

@@ -114,7 +114,7 @@ class _Conversions(Tensor):
         return HOST_DLPACK_DEVICE  # on a virtual device too: real CUDA could not use its memory
 
     def __copy__(self) -> Tensor:
-        twin = _retyped(type(self), self)
+        twin = _retyped(type(self), elementwise.assign(detached(self)))
         vars(twin).update(_attributes(self))
         return twin
 

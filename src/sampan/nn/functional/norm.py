@@ -8,6 +8,7 @@ import operator
 from typing import Any
 
 from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape
 from sampan.engine.ops import elementwise, movement, normalization
@@ -84,6 +85,10 @@ def batch_norm(
 
     def by_running() -> Tensor:
         moments = _stored("batch_norm", running_mean, running_var, shape, shape[axis])
+        trace = this_thread.trace
+        if trace.grad_enabled and trace.builder is None:
+            # Copies, since a pass in training mode may come before this one's backward pass.
+            moments = elementwise.assign(moments[0]), elementwise.assign(moments[1])
         return _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
 
     def by_batch() -> Tensor:

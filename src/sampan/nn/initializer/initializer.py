@@ -50,6 +50,10 @@ class Initializer:
         """A fresh tensor with the shape of `like`."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
+    def _compute_fans(self, var: Tensor) -> tuple[int, int]:
+        """`fans`, under the name that subclasses written for Paddle call."""
+        return fans(var._type.shape)
+
     def _key(self) -> int:
         return Generator(self._seed).draw() if self._seed else default_generator.next_key()
 
