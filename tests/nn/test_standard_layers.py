@@ -187,7 +187,6 @@ def test_a_vector_of_zeros_normalizes_with_a_finite_gradient():
         (lambda x: F.dropout(x, "a"), TypeError, "number"),
         (lambda x: F.one_hot(paddle.to_tensor([3]), 3), ValueError, "one_hot: index 3"),
         (lambda x: nn.Embedding(3, 2)(paddle.to_tensor([-1])), ValueError, "embedding: index -1"),
-        (lambda x: nn.Embedding(3, 2, sparse=True), NotImplementedError, "sparse"),
     ],
 )
 def test_bad_input(call, error, words):

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops.elementwise import add, cast, clip, maximum, sqrt, square, widen
@@ -35,12 +36,24 @@ def _scaled(grad: Tensor, factor: Tensor) -> Tensor:
     return scaled if scaled.dtype is grad.dtype else cast(scaled, dtype=grad.dtype)
 
 
+def _as_rows(given: RowGradient | None, clipped: Tensor | None) -> Tensor | None:
+    """Clipping sees a row-sparse gradient as its merged rows; this gives them their ids back."""
+    if given is None or clipped is None or clipped._type.shape != given._type.shape:
+        return clipped
+    return given.with_values(clipped)
+
+
 class ClipGradBase:
     """Maps (parameter, gradient) pairs to new ones; the gradients given stay as they are."""
 
     def __call__(self, params_grads: Pairs) -> Pairs:
         with GradMode(False):
-            return self._dygraph_clip(params_grads)
+            params_grads = list(params_grads)
+            sparse = {p: g.merged() for p, g in params_grads if type(g) is RowGradient}
+            if not sparse:
+                return self._dygraph_clip(params_grads)
+            clipped = self._dygraph_clip([(p, sparse.get(p, g)) for p, g in params_grads])
+            return [(p, _as_rows(sparse.get(p), g)) for p, g in clipped]
 
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
         raise NotImplementedError(f"{type(self).__name__} does not define _dygraph_clip")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import overwrite, placed
 from sampan.engine.eager.ordering import uncaptured
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops.creation import full
@@ -124,6 +125,11 @@ class Hooks:
 
     def _penalised(self, param: Tensor, grad: Tensor) -> Tensor:
         regularizer = getattr(param, "regularizer", None) or self.regularization
+        if type(grad) is RowGradient:
+            inherited = type(self)._append_optimize_op is Hooks._append_optimize_op
+            if inherited and self._stays_sparse(regularizer, self._group):
+                return grad
+            grad = grad.to_dense()
         return grad if regularizer is None else grad + regularizer(param, grad)
 
     def _restored_additions(self, entries: Mapping[str, Any]) -> dict[Tensor, State]:

@@ -15,6 +15,8 @@ __all__ = ["Adagrad"]
 class Adagrad(Optimizer):
     """Steps by the gradient over the root of the sum of all its squares so far."""
 
+    _updates_rows = True
+
     def __init__(
         self,
         learning_rate: Rate,

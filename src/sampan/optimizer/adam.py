@@ -15,6 +15,8 @@ __all__ = ["Adam"]
 class _AdamFamily(Optimizer):
     """What Adam and AdamW share. Programs tell them apart, so neither subclasses the other."""
 
+    _lazy_mode = False
+
     def _configure(
         self, beta1: Any, beta2: Any, epsilon: Any, multi_precision: bool, amsgrad: bool
     ) -> None:
@@ -23,6 +25,15 @@ class _AdamFamily(Optimizer):
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
         self._multi_precision = multi_precision
         self._amsgrad = amsgrad
+
+    def _stays_sparse(self, regularizer: Any, group: Group) -> bool:
+        lazy = bool(group.get("lazy_mode", self._lazy_mode))
+        if lazy and getattr(regularizer, "_coeff", regularizer):
+            raise RuntimeError(
+                f"{type(self).__name__}: lazy_mode cannot apply weight_decay or a regularizer to "
+                "a table with a row-sparse gradient"
+            )
+        return lazy
 
     def _new_moment(self, weight: Tensor, param: Tensor) -> Tensor:
         return self._moment(weight)
@@ -67,6 +78,7 @@ class Adam(_AdamFamily):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._configure(beta1, beta2, epsilon, multi_precision, amsgrad)
+        self._lazy_mode = lazy_mode
 
     def _update(self, param: Tensor, operands: tuple[Any, ...], group: Group) -> tuple[Tensor, ...]:
         return self._adam(operands, group, None)

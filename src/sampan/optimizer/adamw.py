@@ -47,6 +47,7 @@ class AdamW(_AdamFamily):
             )
         super().__init__(learning_rate, parameters, None, grad_clip, name)
         self._configure(beta1, beta2, epsilon, multi_precision, amsgrad)
+        self._lazy_mode = lazy_mode
         self._weight_decay = weight_decay
         self._use_lowprecision_moment = use_lowprecision_moment
         self._lr_ratio = lr_ratio

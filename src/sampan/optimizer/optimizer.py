@@ -7,19 +7,23 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from sampan.engine import settings
 from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import overwrite_together
 from sampan.engine.eager.ordering import uncaptured
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
 from sampan.engine.ops.elementwise import cast
+from sampan.engine.runtime import tuning
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, Pairs
 from sampan.optimizer import _state
 from sampan.optimizer._state import State
+from sampan.optimizer._subclassing import HOOKS, Group, Hooks
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -28,7 +32,6 @@ __all__ = ["Optimizer"]
 Rate = float | LRScheduler
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
 Penalty = float | WeightDecayRegularizer | None
-Group = Mapping[str, Any]  # a parameter group's own options; the optimizer has the others
 
 _PLAIN: dict[str, float] = {"learning_rate": 1.0}
 
@@ -59,7 +62,7 @@ def _with_gradients(params: Iterable[Tensor]) -> Pairs:
     ]
 
 
-class Optimizer:
+class Optimizer(Hooks):
     """The base of optimizers.
 
     `parameters` lists tensors, or groups: dicts with `params` and options of their own, among which
@@ -69,6 +72,14 @@ class Optimizer:
 
     _multi_precision = False
     _decoupled_decay = False  # `weight_decay` is part of the update, and no penalty
+    _updates_rows = False  # a row-sparse gradient changes only its own rows of weight and state
+    _hooked = False
+    _wraps_apply = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._hooked = any(getattr(cls, name) is not getattr(Hooks, name) for name in HOOKS)
+        cls._wraps_apply = cls._apply_optimize is not Optimizer._apply_optimize
 
     def __init__(
         self,
@@ -96,7 +107,7 @@ class Optimizer:
         self._learning_rate: Rate = learning_rate
         self._grad_clip = grad_clip
         self.regularization = _as_regularizer(weight_decay)
-        self._states: dict[Tensor, State] = {}
+        self._states, self._added, self._group = {}, {}, {}
         self._parameter_list: list[Any] = [] if parameters is None else list(parameters)
         self._param_groups: list[Any] = self._parameter_list
         if self._grouped():
@@ -178,34 +189,72 @@ class Optimizer:
     def step(self) -> None:
         """Update each parameter that has a gradient. If that fails, nothing is changed."""
         with GradMode(False):
-            self._apply([(g, _with_gradients(dict.fromkeys(g["params"]))) for g in self._groups()])
+            work = [(g, _with_gradients(dict.fromkeys(g["params"]))) for g in self._groups()]
+            if not self._wraps_apply:
+                return self._apply(work)
+            for _, pairs in work:
+                self._apply_optimize(loss=None, startup_program=None, params_grads=pairs)
 
     def _apply(self, work: Iterable[tuple[Group, Pairs]]) -> None:
+        if self._hooked:
+            return self._apply_through_hooks(work)
         base_rate, states = self.get_lr(), self._states
         replayed = recorder.this_thread.trace.replayed
         created: dict[Tensor, State] = {}
         writes: list[tuple[Tensor, Tensor]] = []
         for group, pairs in work:
-            clip, shared = group.get("grad_clip", self._grad_clip), self.regularization
-            for param, grad in pairs if clip is None else clip(pairs):
+            shared = self.regularization
+            for param, grad in self._clipped(group, pairs):
                 state = states.get(param)
                 if state is None:
                     state = created[param] = self._first_state(param, group)
-                master, slots, _ = state
-                weight = param if master is None else master
                 regularizer, l2 = getattr(param, "regularizer", None) or shared, None
+                if type(grad) is RowGradient and not self._stays_sparse(regularizer, group):
+                    grad = grad.to_dense()
                 if type(regularizer) is L2Decay:
                     l2 = regularizer._coeff or None
-                elif regularizer is not None:
-                    grad = grad + regularizer(weight, grad)
+                elif regularizer is not None and type(grad) is not RowGradient:
+                    grad = grad + regularizer(param if state.master is None else state.master, grad)
                 factor = getattr(param, "optimize_attr", _PLAIN).get("learning_rate", 1)
                 rate = self._replayed_rate(param, factor) if replayed else base_rate * factor
-                results = self._update(param, (weight, grad, *slots, rate, l2), group)
-                if master is not None:
-                    writes.append((param, cast(results[0], dtype=param.dtype)))
-                writes += zip((weight, *slots), results, strict=True)
+                writes += self._writes(param, state, grad, rate, l2, group)
         overwrite_together(writes)
         states.update(created)
+        if settings.tiles and recorder.this_thread.trace.builder is None:
+            tuning.count_step()
+
+    def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
+        clip = group.get("grad_clip", self._grad_clip)
+        return pairs if clip is None else clip(pairs)
+
+    def _writes(
+        self, param: Tensor, state: State, grad: Tensor, rate: Any, l2: Any, group: Group
+    ) -> Iterable[tuple[Tensor, Tensor]]:
+        """Each tensor that one parameter's update changes, with its new value."""
+        if type(grad) is RowGradient:
+            return self._row_writes(param, grad, state, rate, group)
+        master, slots, _ = state
+        weight = param if master is None else master
+        results = self._update(param, (weight, grad, *slots, rate, l2), group)
+        writes = zip((weight, *slots), results, strict=True)
+        return writes if master is None else [(param, cast(results[0], dtype=param.dtype)), *writes]
+
+    def _stays_sparse(self, regularizer: Any, group: Group) -> bool:
+        """Whether to update a gradient's rows alone. A penalty gives every row a gradient."""
+        return self._updates_rows and not getattr(regularizer, "_coeff", regularizer)
+
+    def _row_writes(
+        self, param: Tensor, grad: RowGradient, state: State, rate: Any, group: Group
+    ) -> list[tuple[Tensor, Tensor]]:
+        """The usual update, of those rows of the weight and its state that have a gradient."""
+        targets = [param if state.master is None else state.master, *state.slots]
+        weight, *slots = [grad.rows_of(x) if x.ndim == 2 else x for x in targets]
+        results = [*self._update(param, (weight, grad.totals(), *slots, rate, None), group)]
+        if state.master is not None:
+            targets.append(param)
+            results.append(cast(results[0], dtype=param.dtype))
+        pairs = zip(targets, results, strict=True)
+        return [(x, grad.replaced_in(x, new) if x.ndim == 2 else new) for x, new in pairs]
 
     def _first_state(self, param: Tensor, group: Group) -> State:
         if not in_dynamic_mode():
@@ -256,7 +305,9 @@ class Optimizer:
         """Update parameters with the gradients given for them. Returns any appended operators."""
         return self._apply_optimize(None, None, params_grads)
 
-    def _apply_optimize(self, loss: Any, startup_program: Any, params_grads: Pairs) -> list[Any]:
+    def _apply_optimize(
+        self, loss: Any, startup_program: Any, params_grads: Pairs, param_group_idx: int = 0
+    ) -> list[Any]:
         with GradMode(False):
             if any(_is_variable(grad) for _, grad in params_grads):
                 return _static().apply_gradients(self, params_grads, startup_program)
@@ -320,12 +371,16 @@ class Optimizer:
 
     def get_opti_var_name_list(self) -> list[str]:
         """The names of the state tensors."""
-        return [slot.name for state in self._ordered_states().values() for slot in state.slots]
+        return list(self._slots())
+
+    def _slots(self) -> dict[str, Tensor]:
+        states = (*self._ordered_states().values(), *self._added.values())
+        return {slot.name: slot for state in states for slot in state.slots}
 
     def state_dict(self) -> dict[str, Any]:
         """The state tensors themselves by name, the master weights and the scheduler's state."""
         states = self._ordered_states()
-        found: dict[str, Any] = {x.name: x for state in states.values() for x in state.slots}
+        found: dict[str, Any] = self._slots()
         masters = {p.name: state.master for p, state in states.items() if state.master is not None}
         if masters:
             found[_state.MASTERS] = masters
@@ -347,10 +402,13 @@ class Optimizer:
         with GradMode(False):
             blank = {p: self._new_state(p, g) for g in self._groups() for p in g["params"]}
             restored = _state.restored(blank, state_dict)
-            del blank  # so that the blank values are never computed
+            restored = {p: blank[p] for p in self._states if p in blank} | restored
+            del blank  # so that the other blank values are never computed
+            added = self._restored_additions(state_dict)
             if isinstance(scheduler, LRScheduler):
                 scheduler.set_state_dict(state_dict[_state.SCHEDULER])
-            self._states = restored
+            states = {p: _state.in_place_of(self._states.get(p), x) for p, x in restored.items()}
+            self._states, self._added = states, added
         recorder.flush()
 
     load_state_dict = set_state_dict

@@ -15,6 +15,8 @@ __all__ = ["SGD"]
 class SGD(Optimizer):
     """`w -= rate * g`."""
 
+    _updates_rows = True
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,

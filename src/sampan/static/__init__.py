@@ -11,6 +11,7 @@ _HOMES = {
     "sampan.static.executor": "Executor",
     "sampan.static.input_spec": "InputSpec",
     "sampan.static.nn.callbacks": "Print py_func",
+    "sampan.static.metric": "auc",
     "sampan.static.operators": "Operator",
     "sampan.static.parameters": "create_global_var",
     "sampan.static.places": "cpu_places cuda_places device_guard name_scope npu_places xpu_places",

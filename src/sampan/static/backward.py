@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sampan.engine.eager import backward
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.static.builder import appending_to, current_block
 from sampan.static.operators import BACKWARD
@@ -59,6 +60,12 @@ def gradients(
 
     The results are variables like any other, so they have gradients in their turn.
     """
+    return _gradients(targets, inputs, target_gradients, no_grad_set, keeps_rows=False)
+
+
+def _gradients(
+    targets: Any, inputs: Any, target_gradients: Any, no_grad_set: Named, keeps_rows: bool
+) -> list[Tensor | None]:
     outputs = _listed(targets)
     seeds = [None] * len(outputs) if target_gradients is None else _listed(target_gradients)
     if not outputs or len(seeds) != len(outputs):
@@ -67,7 +74,7 @@ def gradients(
     outputs, sources = ([_own(block, x) for x in xs] for xs in (outputs, _listed(inputs)))
     blocked = [*_stopped(block), *(_own(block, x) for x in no_grad_set or ())]
     with appending_to(block, BACKWARD):
-        found = backward.gradients(outputs, sources, seeds, True, True, blocked)
+        found = backward.gradients(outputs, sources, seeds, True, True, blocked, keeps_rows)
     taken = set(block.vars)
     for source, gradient in zip(sources, found, strict=True):
         if gradient is not None:
@@ -76,6 +83,8 @@ def gradients(
                 name += "@RENAME"
             taken.add(name)
             gradient.name = name
+            if type(gradient) is RowGradient:
+                gradient._storage.trace.variable.name = name
     return found
 
 
@@ -98,4 +107,5 @@ def append_backward(
         parameter_list = [*block.program.all_parameters(), *(x for x in real if x.persistable)]
     listed = dict.fromkeys(_own(block, x) for x in parameter_list)
     parameters = [x for x in listed if not x.stop_gradient]
-    return list(zip(parameters, gradients(loss, parameters, None, no_grad_set), strict=True))
+    found = _gradients(loss, parameters, None, no_grad_set, keeps_rows=True)
+    return list(zip(parameters, found, strict=True))

@@ -32,7 +32,7 @@ PADDLE_NAMES = {
     "matmul": "matmul_v2", "embedding": "lookup_table_v2", "topk": "top_k_v2",
     "cross_entropy": "softmax_with_cross_entropy", "hardsigmoid": "hard_sigmoid",
     "hardswish": "hard_swish", "isnan": "isnan_v2", "isinf": "isinf_v2",
-    "isfinite": "isfinite_v2", "write_back": "assign",
+    "isfinite": "isfinite_v2", "write_back": "assign", "sparse_embedding": "lookup_table_v2",
 }  # fmt: skip
 
 
@@ -79,6 +79,7 @@ class Operator:
     blocks: Sequence[Block] = ()
     outer_reads: Sequence[Symbol] = ()  # by those blocks
     outer_writes: Sequence[Symbol] = ()
+    mutates: Sequence[Symbol] = ()  # whose real tensors it changes, in a traced function
     for_test: Sequence[Operator] | None = None  # what takes its place in inference
     derivative: Callable[..., Any] | None = None  # of a function; an operation has its own rules
     line = ""

@@ -7,9 +7,10 @@ import weakref
 from typing import Any
 
 from sampan.autograd import backward
-from sampan.engine.eager.backward import accumulate, clear_in_capture
+from sampan.engine.eager.backward import accumulate, clear_in_capture, set_row_gradient
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.recorder import captures, this_thread
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import Hook, edge_of
 from sampan.engine.eager.tensor import Tensor, detached, on_storage
 from sampan.engine.ops.creation import zeros_like
@@ -51,7 +52,7 @@ class _Gradients(Tensor):
                 return None
             self._grad, self._grad_cleared = zeros_like(detached(self)), False
         self._grad_lent = True
-        grad = detached(self._grad)
+        grad = self._grad.detach()
         grad.stop_gradient = False  # as in Paddle
         return grad
 
@@ -60,6 +61,9 @@ class _Gradients(Tensor):
         if value is not None:
             if not isinstance(value, Tensor):
                 raise TypeError(f"grad must be a tensor or None, but got {type(value).__name__}")
+            if type(value) is RowGradient and value.table.shape == self._type.shape:
+                set_row_gradient(self, value.with_values(detached(value).astype(self.dtype)))
+                return
             if value._type.shape != self._type.shape:
                 raise ValueError(
                     f"a gradient of shape {list(value.shape)} does not fit a tensor of shape "
@@ -72,11 +76,17 @@ class _Gradients(Tensor):
         return self.grad
 
     def gradient(self) -> Any:
-        """The gradient as an array, or None."""
-        return None if self.grad is None else self.grad.numpy()
+        """The gradient as an array, or None. A row-sparse one is its rows and their ids."""
+        grad = self.grad
+        if type(grad) is RowGradient:
+            return grad.numpy(), grad.ids.numpy()
+        return None if grad is None else grad.numpy()
 
     def clear_gradient(self, set_to_zero: bool = True) -> None:
-        """Make the gradient zero, or None."""
+        """Make the gradient zero, or None. A row-sparse one always becomes None."""
+        if type(self._grad) is RowGradient:
+            set_row_gradient(self, None)
+            return
         if captures and this_thread.trace.capture is not None:
             clear_in_capture(self, set_to_zero)
             return

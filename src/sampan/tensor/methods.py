@@ -245,7 +245,7 @@ class _Methods(Tensor):
         return True
 
     def is_sparse(self) -> bool:
-        """False: there are no sparse, row-selected or distributed tensors."""
+        """False: only a table's gradient can be row-selected, and nothing is distributed."""
         return False
 
     _is_initialized = is_dense

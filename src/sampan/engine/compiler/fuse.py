@@ -272,7 +272,10 @@ def fuse(
         elif node.op not in _NOT_COMPUTED and node not in inlined:
             fuser.add(node, replaced.get(node))
     ordered: dict[Group, None] = {}
-    for group in fuser.groups:
+    # An input is written only after the last check; any earlier, all of it would have to be copied.
+    scatters = (x for x in replaced if x.op == "scatter")
+    late = {fuser.maker[x] for x in scatters if x.inputs[0] is replaced[x]}
+    for group in sorted(fuser.groups, key=late.__contains__) if late else fuser.groups:
         stack = [group]
         while stack:
             waiting = next((x for x in stack[-1].needs if x not in ordered), None)

@@ -38,7 +38,11 @@ def choose_inlined(layout: Layout) -> dict[Node, tuple[Node, ...]]:
     shared: set[Node] = set()
     broadcast: set[Node] = set()
     in_memory = {layout.access[node].owner for node in layout.outputs}
+    gathered = {layout.access[x.inputs[0]].owner for x in layout.nodes if x.op == "gather"}
     for node in layout.nodes:
+        if node.op == "scatter" and node.inputs[0] in gathered:
+            # Read the old rows in an earlier step, so that the new ones can be written in place.
+            in_memory.add(node.inputs[2])
         inputs = node.inputs if node.op in ELEMENTWISE else streamed(node)
         shared.update(used.intersection(inputs))
         used.update(inputs)

@@ -6,9 +6,11 @@ import heapq
 import weakref
 from collections.abc import Iterable, Sequence
 
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import moved, overwrite, placed
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import Trace, this_thread
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of, fitted
 from sampan.engine.eager.tensor import Tensor, detached, on_storage
@@ -56,7 +58,10 @@ def _leading_to(targets: set[Key], roots: Iterable[Edge]) -> set[GradNode]:
 class _Pass:
     """Gradients on their way: nodes run from the newest, so each has all of its own by then."""
 
-    def __init__(self, targets: set[Key] | None, blocked: set[Key], roots: list[Edge]) -> None:
+    def __init__(
+        self, targets: set[Key] | None, blocked: set[Key], roots: list[Edge], keeps_rows: bool
+    ) -> None:
+        self.keeps_rows = keeps_rows  # a leaf may be given a row-sparse gradient
         self.targets = targets  # None: every leaf
         self.blocked = blocked
         self.useful = None if targets is None else _leading_to(targets, roots)
@@ -73,6 +78,12 @@ class _Pass:
         return _key(edge) in self.targets or (isinstance(edge, tuple) and edge[0] in self.useful)
 
     def deliver(self, edge: Edge, g: Tensor) -> None:
+        if type(g) is RowGradient:
+            if self.keeps_rows and isinstance(edge, Tensor) and not edge._hooks:
+                known = self.leaves.get(id(edge))
+                self.leaves[id(edge)] = edge, g if known is None else known[1] + g
+                return
+            g = g.to_dense()
         if isinstance(edge, tuple):
             node, index = edge
             grads = self.waiting.get(node)
@@ -124,6 +135,11 @@ def accumulate(tensor: Tensor, g: Tensor) -> None:
     """Add `g` to a tensor's gradient, which shares its memory with nothing else."""
     trace = this_thread.trace
     replaces = False
+    if type(g) is RowGradient or type(tensor._grad) is RowGradient:
+        if tensor._grad is None or type(tensor._grad) is RowGradient:
+            _accumulate_rows(trace, tensor, g)
+            return
+        g = g.to_dense()
     if trace.capture is not None:
         replaces = tensor._grad is None and not (tensor._grad_cleared or trace.grad_enabled)
         tensor._grad_cleared |= replaces  # so that an abandoned capture leaves a usable gradient
@@ -137,6 +153,26 @@ def accumulate(tensor: Tensor, g: Tensor) -> None:
         tensor._grad = tensor._grad + g
     else:
         overwrite(tensor._grad, assign(g) if replaces else tensor._grad + g)
+
+
+def _accumulate_rows(trace: Trace, table: Tensor, g: Tensor) -> None:
+    """The sum has a shape of its own, so it is a new tensor."""
+    capture, earlier = trace.capture, table._grad
+    if earlier is not None:
+        if capture is not None and id(table) not in capture.gradients:
+            capture.refuse("adding to a row-sparse gradient from before the capture")
+        g = earlier + g
+    else:
+        assert type(g) is RowGradient
+        g = g.with_values(_own_copy(trace, moved(g, table._storage.device)))
+    set_row_gradient(table, g)
+
+
+def set_row_gradient(table: Tensor, g: Tensor | None) -> None:
+    """Give a table a gradient or none: now, and after each replay of an open capture."""
+    table._grad, table._grad_cleared, table._grad_lent = g, False, False
+    if (capture := this_thread.trace.capture) is not None:
+        capture.gradients[id(table)] = table, g
 
 
 def _own_copy(trace: Trace, g: Tensor) -> Tensor:
@@ -177,10 +213,11 @@ def _propagate(
     blocked: set[Key],
     retain_graph: bool,
     create_graph: bool,
+    keeps_rows: bool,
 ) -> dict[Key, Tensor]:
     roots = [edge_of(output) for output in outputs]
-    state = _Pass(targets, blocked, roots)
-    with GradMode(create_graph):
+    state = _Pass(targets, blocked, roots, keeps_rows)
+    with GradMode(create_graph), Precision():
         for output, root, seed in zip(outputs, roots, seeds, strict=True):
             if seed is not None and seed._type.shape != output._type.shape:
                 raise ValueError(
@@ -202,7 +239,12 @@ def backward(
     create_graph: bool = False,
 ) -> None:
     """Add the gradients of `outputs` to those of the leaves. A seed of None stands for ones."""
-    _propagate(outputs, seeds, None, set(), retain_graph, create_graph)
+    _propagate(outputs, seeds, None, set(), retain_graph, create_graph, not create_graph)
+
+
+def _copy_for(x: Tensor, g: Tensor) -> Tensor:
+    copy = placed(assign(g), x._storage.device)
+    return g.with_values(copy) if type(g) is RowGradient else copy
 
 
 def gradients(
@@ -212,13 +254,14 @@ def gradients(
     retain_graph: bool = False,
     create_graph: bool = False,
     blocked: Sequence[Tensor] = (),
+    keeps_rows: bool = False,
 ) -> list[Tensor | None]:
     """The gradients of `outputs` for `inputs`, with none flowing through `blocked`."""
     keys = [_key(edge_of(x)) for x in inputs]
     targets, stops = set(keys) - {_key(None)}, {_key(edge_of(x)) for x in blocked}
-    found = _propagate(outputs, seeds, targets, stops, retain_graph, create_graph)
+    found = _propagate(outputs, seeds, targets, stops, retain_graph, create_graph, keeps_rows)
     with GradMode(create_graph):
         return [
-            placed(assign(found[key]), x._storage.device) if key in found else None
+            _copy_for(x, found[key]) if key in found else None
             for key, x in zip(keys, inputs, strict=True)
         ]

@@ -39,12 +39,13 @@ class Segment:
     def executable(self, replaces: tuple[int, ...] | None = None) -> Executable:
         """The plan for the layouts that the inputs have now."""
         replaces = self.replaces if replaces is None else replaces
-        key = (settings.isa, replaces, *[storage.order for storage in self.inputs])
+        switches = (settings.isa, settings.tunes_layout, settings.tiles)
+        key = (switches, replaces, *[storage.order for storage in self.inputs])
         found = self._plans.get(key)
         if found is None:
             orders = iter(key[2:])
             code = tuple([x if x[0] else (None, x[1], next(orders)) for x in self.code])
-            request = cpu.Request(code, self.refs, replaces, settings.isa)
+            request = cpu.Request(code, self.refs, replaces, *switches)
             found = self._plans[key] = cpu.executable(request)
         return found
 
@@ -91,6 +92,7 @@ class Recording:
         self.segments = [item for item in items if isinstance(item, Segment)]
         self.sides = list(dict.fromkeys(x.stream for x in items if x.stream is not self.origin))
         numbers = dict.fromkeys(x for s in self.segments for _, x in s.live)
+        self._gradients = list(capture.gradients.values())
         self._live = [number for number in numbers if number.owner in (None, capture)]
         self._storages = list(dict.fromkeys(x for s in self.segments for x in s.inputs + s.outputs))
 
@@ -133,6 +135,8 @@ class Recording:
         finally:
             if sides:
                 home.wait_for([side.mark() for side in sides])
+        for table, gradient in self._gradients:
+            table._grad = gradient
 
     def _note_accesses(self, trace: Trace, stream: Stream) -> None:
         if (races := ordering.checker(trace)) is not None:
@@ -151,6 +155,8 @@ class Capture:
         self.origin = ordering.current_stream(self.device)
         self.checker = Checker()  # for races inside the graph
         self.refusal: str | None = None
+        # A row-sparse gradient is made anew, not filled, so a replay hands it to its table again.
+        self.gradients: dict[int, tuple[Any, Any]] = {}
         self._items: list[Segment | Mark | Wait] = []
         with _opening:
             traces = all_traces() if all_threads else [this_thread.trace]
@@ -202,6 +208,8 @@ class Capture:
         """Drop the work. Tensors that it would have written keep their values."""
         if self.is_open:
             self.end()
+            for table, _ in self.gradients.values():
+                table._grad = None
 
     def end(self) -> Recording:
         """Close the capture."""

@@ -18,6 +18,7 @@ from sampan.engine.eager.tensor import Tensor, on_storage
 from sampan.engine.ir.types import INT_SCALAR, TensorType
 from sampan.engine.ir.views import View
 from sampan.engine.ops.complex import conj
+from sampan.engine.ops.indexing import sparse_embedding
 from sampan.engine.ops.movement import read_view
 from sampan.engine.ops.operation import Operation, Signature
 from sampan.engine.ops.reduction import sum_like
@@ -190,7 +191,7 @@ class OperationNode(GradNode):
 
     def _joined(self, grads: list[Tensor | None]) -> tuple[Operation, list[int]] | None:
         signature, count = self.signature, len(grads)
-        if signature.on_host:
+        if signature.on_host or signature.op is sparse_embedding:
             return None
 
         def rules(*operands: Any) -> list[Tensor | None]:

@@ -14,7 +14,7 @@ from sampan.engine.ops import rules
 from sampan.engine.ops.creation import coordinates, full_like, zeros_like
 from sampan.engine.ops.elementwise import equal, where
 from sampan.engine.ops.movement import unsqueeze
-from sampan.engine.ops.operation import Value, operation
+from sampan.engine.ops.operation import Operation, Value, operation
 
 
 class Bounds(NamedTuple):
@@ -23,11 +23,14 @@ class Bounds(NamedTuple):
     name: str
     error: type[Exception] = IndexError
     wraps: bool = True
+    checks: bool = True  # off for indices that an earlier operation has checked
 
 
 def in_bounds(index: Node, extent: int, bounds: Bounds) -> Node:
     """`index` as int64 counted from the front, checked against `extent`."""
     index = index.cast(dtypes.int64)
+    if not bounds.checks:
+        return index
     limit, low = build.count([extent], dtypes.int64), -extent if bounds.wraps else 0
     message = f"{bounds.name}: index {{}} is outside the range [{low}, {extent})"
     bad = (index >= limit) | (index < (-limit if bounds.wraps else 0))
@@ -53,6 +56,14 @@ def _infer_checked_index(
 def checked_index(index: Node, like: Node, *, axis: int, bounds: Bounds) -> Node:
     """`index` counted from the front of an axis of `like`, for building one index of several."""
     return in_bounds(index, like.shape[axis], bounds)
+
+
+@operation(lambda chance, *, thresholds: chance.with_dtype(dtypes.int64))
+def probability_bin(chance: Node, *, thresholds: int) -> Node:
+    """Which of `thresholds` equal parts of [0, 1] each probability is in; 1 has its own."""
+    bad = ((chance >= 0) & (chance <= 1)).eq(False)
+    chance = build.checked(chance, bad, ValueError, "auc: the probability {} is outside [0, 1]")
+    return (chance * thresholds).cast(dtypes.int64)
 
 
 # One index for whole slices
@@ -123,14 +134,26 @@ def _infer_last(index: TensorType, like: TensorType, *, axis: int, bounds: Bound
     return index.with_shape((*index.shape, *(1,) * trailing)).with_dtype(dtypes.bool_)
 
 
+def _last_positions(index: Node, extent: int, dtype: dtypes.DType) -> Node:
+    # Only the entries that were just written are read, so the cost does not grow with `extent`.
+    turn = build.coordinate(index.shape, 0).cast(dtype)
+    winners = build.scatter(build.empty((extent,), dtype), index, turn, 0, "set")
+    return build.gather(winners, index, 0)
+
+
+@operation(lambda index, like: index.with_dtype(dtypes.int64))
+def last_position(index: Node, like: Node) -> Node:
+    """For each of some checked row numbers of `like`, where in `index` it occurs last."""
+    narrow = index.size <= dtypes.highest(dtypes.int32)
+    return _last_positions(index, like.shape[0], dtypes.int32 if narrow else dtypes.int64)
+
+
 @operation(_infer_last)
 def last_of_its_kind(index: Node, like: Node, *, axis: int, bounds: Bounds) -> Node:
     """Which entries of `index` no later one repeats: only their values survive a "set"."""
     axis = rules.axis_index(axis, like.ndim)
     flat = build.reshape(in_bounds(index, like.shape[axis], bounds), (index.size,))
-    turn = build.coordinate(flat.shape, 0)
-    winners = build.scatter(build.empty((like.shape[axis],), dtypes.int64), flat, turn, 0, "set")
-    wins = build.gather(winners, flat, 0).eq(turn)
+    wins = _last_positions(flat, like.shape[axis], dtypes.int64).eq(build.coordinate(flat.shape, 0))
     return build.reshape(wins, (*index.shape, *(1,) * (like.ndim - 1 - axis)))
 
 
@@ -200,29 +223,37 @@ put_along.derive(x=_put_along_by_base, value=_put_along_by_value)
 
 # Lookup tables
 
-_ROWS = Bounds("embedding", ValueError, wraps=False)
+ROWS = Bounds("embedding", ValueError, wraps=False)
 
 
 def _infer_embedding(ids: TensorType, table: TensorType, *, padding: int | None) -> TensorType:
     if table.ndim != 2:
         raise ValueError(f"the weight must have 2 dimensions, but has shape {list(table.shape)}")
-    return _infer_take(table, ids, axis=0, bounds=_ROWS)
+    return _infer_take(table, ids, axis=0, bounds=ROWS)
 
 
 @operation(_infer_embedding, widens=False)
 def embedding(ids: Node, table: Node, *, padding: int | None) -> Node:
     """The rows that `ids` name; the row `padding` reads as zeros and gets no gradient."""
-    ids = in_bounds(ids, table.shape[0], _ROWS)
+    ids = in_bounds(ids, table.shape[0], ROWS)
     rows = _take(table, ids, 0)
     if padding is None:
         return rows
     return build.select(build.reshape(ids, (*ids.shape, 1)).eq(padding), 0, rows)
 
 
+# Its derivative is a row-sparse gradient: see eager/rows.py.
+sparse_embedding = Operation("sparse_embedding", _infer_embedding, embedding.lower, widens=False)
+
+
+def without_padding(g: Value, ids: Value, padding: int | None) -> Value:
+    """The gradient of looked-up rows, with zeros for the row `padding`."""
+    return g if padding is None else where(equal(unsqueeze(ids, axes=(-1,)), padding), 0, g)
+
+
 def _embedding_gradient(g: Value, ids: Value, table_like: Value, padding: int | None) -> Value:
-    if padding is not None:
-        g = where(equal(unsqueeze(ids, axes=(-1,)), padding), 0, g)
-    return put(zeros_like(table_like), ids, g, axis=0, combine="add", bounds=_ROWS)
+    g = without_padding(g, ids, padding)
+    return put(zeros_like(table_like), ids, g, axis=0, combine="add", bounds=ROWS)
 
 
 embedding.derive(table=_embedding_gradient)

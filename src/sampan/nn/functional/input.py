@@ -15,7 +15,6 @@ from sampan.tensor.variants import aliased
 __all__ = ["embedding", "embedding_renorm_", "one_hot"]
 
 _CLASSES = indexing.Bounds("one_hot", ValueError, wraps=False)
-_ROWS = indexing.Bounds("embedding", ValueError, wraps=False)
 
 
 @aliased
@@ -46,7 +45,7 @@ def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: flo
     rows = indexing.embedding(x, table, padding=None)
     norms = linalg.vector_norm(rows, norm_type, -1, keepdim=True)
     rows = elementwise.where(norms > max_norm, rows * (max_norm / norms), rows)
-    overwrite(weight, indexing.put(table, x, rows, axis=0, combine="set", bounds=_ROWS))
+    overwrite(weight, indexing.put(table, x, rows, axis=0, combine="set", bounds=indexing.ROWS))
     return weight
 
 
@@ -62,17 +61,15 @@ def embedding(
     name: str | None = None,
 ) -> Tensor:
     """The rows of `weight` that `x` names. Row `padding_idx` reads as zeros and is not trained."""
-    if sparse:
-        raise NotImplementedError("embedding: sparse=True is not supported")
     if max_norm:
         embedding_renorm_(x, weight, max_norm, norm_type)
     padding = None if padding_idx is None else padding_row(padding_idx, known_extent(weight, 0))
-    rows = indexing.embedding(x, weight, padding=padding)
+    rows = (indexing.sparse_embedding if sparse else indexing.embedding)(x, weight, padding=padding)
     if not scale_grad_by_freq:
         return rows
     zeros = creation.zeros_like(
         tensor_type((known_extent(weight, 0), 1), dtypes.widened(weight.dtype))
     )
-    uses = indexing.put(zeros, x, 1, axis=0, combine="add", bounds=_ROWS)
+    uses = indexing.put(zeros, x, 1, axis=0, combine="add", bounds=indexing.ROWS)
     share = elementwise.cast(1 / indexing.embedding(x, uses, padding=None), dtype=weight.dtype)
     return detached(rows) + (rows - detached(rows)) * share  # the value stays, the slope shrinks

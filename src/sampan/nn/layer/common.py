@@ -118,8 +118,6 @@ class Embedding(Layer):
     ) -> None:
         super().__init__(dtype=dtype_or_default(dtype).label)
         self._size = [num_embeddings, embedding_dim]
-        if sparse:
-            raise NotImplementedError("Embedding: sparse=True is not supported")
         if min(self._size) < 1:
             raise ValueError(f"Embedding: the table's extents must be positive, not {self._size}")
         row = padding_row(padding_idx, num_embeddings)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 
 from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import creation, elementwise, movement
@@ -16,7 +17,11 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     parameters = [parameters] if isinstance(parameters, Tensor) else parameters
-    return [detached(grad) for p in parameters if (grad := p.grad) is not None]
+    grads = [grad.detach() for p in parameters if (grad := p.grad) is not None]
+    for grad in grads:
+        if type(grad) is RowGradient and grad.winners is None:
+            overwrite(grad, detached(grad.merged()))
+    return [detached(grad) for grad in grads]
 
 
 def clip_grad_norm_(

@@ -21,6 +21,7 @@ from sampan.utils import unique_name
 __all__ = [
     "batch_norm", "bilinear_tensor_product", "conv2d", "conv2d_transpose", "conv3d",
     "conv3d_transpose", "embedding", "fc", "group_norm", "instance_norm", "layer_norm", "prelu",
+    "sparse_embedding",
 ]  # fmt: skip
 
 
@@ -301,7 +302,28 @@ def embedding(
     if is_distributed:
         raise NotImplementedError("embedding: is_distributed=True is not supported")
     table = _Owner("embedding", None, dtype).weight(size, param_attr)
-    return F.embedding(input, table, padding_idx=padding_idx)
+    return F.embedding(input, table, padding_idx=padding_idx, sparse=is_sparse)
+
+
+def sparse_embedding(
+    input: Tensor,
+    size: Sequence[int],
+    padding_idx: int | None = None,
+    is_test: bool = False,
+    entry: Any = None,
+    table_class: str = "MemorySparseTable",
+    param_attr: Any = None,
+    dtype: Any = "float32",
+    slot: int | None = None,
+) -> Tensor:
+    """`embedding` with a row-sparse gradient. A last axis of one id gives way to the row."""
+    if entry is not None or table_class != "MemorySparseTable":
+        name = "table_class" if entry is None else "entry"
+        raise NotImplementedError(f"sparse_embedding: {name} needs a parameter server")
+    table = _Owner("sparse_embedding", None, dtype).weight(size, param_attr)
+    if input.ndim > 1 and input._type.shape[-1] == 1:
+        input = movement.squeeze(input, axes=(-1,))
+    return F.embedding(input, table.detach() if is_test else table, padding_idx, sparse=True)
 
 
 def bilinear_tensor_product(
