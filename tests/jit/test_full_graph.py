@@ -258,3 +258,43 @@ def test_the_example(run_code):
         run_code(f"import runpy; runpy.run_path({str(example)!r})").stdout
         == "programs: 1, loss: 0.000\n"
     )
+
+
+@pytest.mark.parametrize("spec", [None, [InputSpec([None, 4])]])
+def test_random_numbers_of_an_unknown_extent_are_those_of_dynamic_mode(spec):
+    def noisy(x):
+        y = x * paddle.rand([x.shape[0], 4]) * x + paddle.randn([4])
+        return y + paddle.grad(y, x, create_graph=True)[0]
+
+    found = []
+    for function in (noisy, to_static(noisy, spec, full_graph=True)):
+        paddle.seed(1)
+        found.append([function(sample(3, 4)).numpy() for _ in range(3)])
+    np.testing.assert_allclose(*found, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("part", [lambda t: t, lambda t: t[:1]])
+def test_a_gradient_never_repeats_a_write_to_an_outer_tensor(part):
+    count = paddle.zeros([2])
+
+    def slope(x):
+        y = x
+        if x.sum() > 0:
+            part(count).add_(paddle.ones([1]))
+            y = x * x
+        return paddle.grad(y, x)[0]
+
+    with pytest.raises(NotImplementedError, match=r"paddle\.grad cannot go through the cond"):
+        to_static(slope, full_graph=True)(sample(2))
+    assert count.tolist() == [0, 0]
+
+
+def test_a_gradient_goes_through_a_branch_that_writes_its_own_tensors():
+    def slope(x):
+        y = x
+        if x.sum() > 0:
+            y = x * x
+            y[0] = 0
+        return paddle.grad(y, x, create_graph=True)[0]
+
+    assert_same(slope, [sample(3)])

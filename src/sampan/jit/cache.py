@@ -14,10 +14,10 @@ from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Tensor, on_storage
 from sampan.engine.ir.dtypes import float32
 from sampan.engine.ir.types import UNKNOWN, tensor_type
-from sampan.jit import nests
 from sampan.jit.concrete import ConcreteProgram, Feed
 from sampan.jit.conversion import Conversions
 from sampan.jit.surroundings import key_of
+from sampan.static import nests
 from sampan.static.input_spec import InputSpec
 from sampan.tensor.creation import to_tensor
 from sampan.tensor.postponing import NotYetKnown

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached, read_guards
 from sampan.engine.ir.types import Shape, TensorType
-from sampan.jit import nests
 from sampan.jit.extent import Extent
 from sampan.jit.shapes import Shapes
 from sampan.jit.surroundings import Surroundings, reachable_from
 from sampan.jit.tracer import Tracer, is_stopped
 from sampan.nn.layer.layers import observing_calls
 from sampan.nn.parameter import Parameter
-from sampan.static import builder
+from sampan.static import builder, nests
 from sampan.static.interpreter import Routine
 from sampan.static.program import Program
 from sampan.static.variable import Variable

@@ -13,9 +13,9 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import elementwise
 from sampan.framework.framework import dtype_or_default
-from sampan.jit import nests
 from sampan.jit.extent import Extent, number_as_tensor
 from sampan.jit.surroundings import attributes_of, reachable_from
+from sampan.static import nests
 from sampan.static.nn import cond, while_loop
 from sampan.tensor.creation import full
 

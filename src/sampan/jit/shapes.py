@@ -6,13 +6,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from sampan.engine.eager.recorder import Live, this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
 from sampan.engine.ops import rules
 from sampan.engine.ops.operation import Operation
-from sampan.jit import nests
 from sampan.jit.extent import Extent, Types, number_as_tensor
-from sampan.static import builder
+from sampan.static import builder, nests
+from sampan.static.calls import Call, covering, filled, taken_apart
 from sampan.static.derivatives import signature_for
 from sampan.static.operators import Operator
 from sampan.static.program import Block, Program
@@ -22,48 +23,40 @@ from sampan.tensor.postponing import NotYetKnown, postponed
 SHAPE_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError, NotYetKnown)
 
 
-class DeferredCall:
-    """An operator's function: a call whose arguments hold extents, which it fills in first.
-
-    Its operands are the call's tensors, and then the types of the variables in `symbols`.
-    """
+class DeferredCall(Call):
+    """A call whose arguments hold extents. The types of their variables are its last operands."""
 
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
-        self.function = function
-        leaves = nests.leaves_of((args, kwargs))
-        self.tensors = [x for x in leaves if isinstance(x, Tensor | SymbolicType)]
-        self.extents = [x for x in leaves if type(x) is Extent]
+        super().__init__(function, args, kwargs)
+        self.extents = [x for x in nests.leaves_of(self.arguments) if type(x) is Extent]
         self.symbols = list({s: None for extent in self.extents for s in extent.symbols})
-        self.arguments = (args, kwargs)
+        self.operands += [symbol.type for symbol in self.symbols]
 
-    def _filled(self, operands: Sequence[Any], number: Callable[[Extent, Types], Any]) -> Any:
-        tensors = iter(operands)
-        types = dict(zip(self.symbols, operands[len(self.tensors) :], strict=True))
+    def _applied(self, operands: Sequence[Any]) -> Any:
+        types = dict(zip(self.symbols[::-1], operands[::-1], strict=False))
+        number = Extent.value if this_thread.trace.builder is None else _number_or_variable
+        args, kwargs = nests.mapped(
+            lambda x: number(x, types) if type(x) is Extent else x, filled(self.arguments, operands)
+        )
+        try:
+            return self.function(*args, **kwargs)
+        except NotYetKnown as reason:
+            return postponed(reason, self.function, args, kwargs)
 
-        def fill(x: Any) -> Any:
-            if isinstance(x, Tensor | SymbolicType):
-                return next(tensors)
-            return number(x, types) if type(x) is Extent else x
+    def _check(self, found: list[TensorType]) -> None:
+        """`Shapes.allow` has done that, before the run."""
 
-        return nests.mapped(fill, self.arguments)
-
-    def __call__(self, *operands: Any) -> list[Tensor]:
-        args, kwargs = self._filled(operands, Extent.value)
-        return nests.tensors_of(self.function(*args, **kwargs))
-
-    def rehearse(self, types: Sequence[TensorType]) -> Any:
-        """The call's result for operands of these types, as variables of a scratch program."""
+    def rehearse(self, types: Sequence[Any]) -> tuple[Any, int]:
+        """`counted`, for operands of these types, in a scratch program."""
         with builder.dynamic_mode(), builder.appending_to(block := Program().global_block()):
-            operands: list[Any] = [block.new_variable(temporary_name("x"), t) for t in types]
-            for position, x in enumerate(operands):
-                given = self.tensors[position] if position < len(self.tensors) else None
-                if not isinstance(given, Tensor):
-                    operands[position] = x._type
-            args, kwargs = self._filled(operands, _number_or_variable)
-            try:
-                return self.function(*args, **kwargs)
-            except NotYetKnown as reason:
-                return postponed(reason, self.function, args, kwargs)
+
+            def stand_in(given: Any, type_: Any) -> Any:
+                if type(given) is Live:
+                    return given.value
+                variable = block.new_variable(temporary_name("x"), type_)
+                return variable if isinstance(given, Tensor) else variable._type
+
+            return self.counted(list(map(stand_in, self.operands, types)))
 
 
 def _number_or_variable(extent: Extent, types: Types) -> Any:
@@ -105,25 +98,18 @@ class Sample(dict[Symbol, TensorType]):
         if isinstance(function, Operation):
             return signature_for(function, operands, operator.attrs).results
         if isinstance(function, DeferredCall):
-            found = [plain(x._type) for x in nests.tensors_of(function.rehearse(operands))]
+            found = [plain(x._type) for x in taken_apart(function.rehearse(operands)[0])[1]]
             declared = [symbol.type for symbol in operator.outputs]
             self.contradicted |= len(found) != len(declared) or not all(map(_fits, found, declared))
             return found
         if operator.type == "cond":
             paths = [[self[symbol] for symbol in block.results] for block in operator.blocks]
-            return list(map(common_type, *paths))
+            return list(map(covering, *paths))
         return ()
 
 
 def _fits(found: TensorType, declared: TensorType) -> bool:
     return found.ndim == declared.ndim and all(map(rules.agree, found.shape, declared.shape))
-
-
-def common_type(first: TensorType, second: TensorType) -> TensorType:
-    """`first`, with the extents unknown in which `second` differs."""
-    other = second.shape if second.ndim == first.ndim else (UNKNOWN,) * first.ndim
-    pairs = zip(first.shape, other, strict=True)
-    return first.with_shape(tuple(n if n == m else UNKNOWN for n, m in pairs))
 
 
 class Shapes:

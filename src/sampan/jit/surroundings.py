@@ -8,9 +8,9 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from sampan.engine.eager.tensor import Tensor
-from sampan.jit import nests
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.members import _REGISTRIES
+from sampan.static import nests
 from sampan.static.variable import symbol_of
 from sampan.tensor.postponing import Symbolic
 

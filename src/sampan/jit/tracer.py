@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -13,11 +14,11 @@ from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back
 from sampan.engine.ops.operation import Operation
-from sampan.jit import nests
 from sampan.jit.extent import Extent
-from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Shapes, common_type
-from sampan.static import builder
-from sampan.static.variable import Variable, plain, symbol_of
+from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Shapes
+from sampan.static import builder, nests
+from sampan.static.calls import Outcome, covering, filled, taken_apart
+from sampan.static.variable import Symbol, Variable, plain, symbol_of
 
 
 def _write(target: Tensor, value: Tensor) -> None:
@@ -44,6 +45,7 @@ class Tracer:
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
         self.leaves = {s for s in shapes.feeds if not s.variable.stop_gradient}  # at run time too
+        self.bases: dict[Symbol, Symbol] = {}  # of what may be a view at run time
 
     def keep_leaves(self, values: Any) -> None:
         """Have the run follow wherever the function has set `stop_gradient` to False."""
@@ -65,6 +67,7 @@ class Tracer:
         self.keep_leaves(operands)
         if op is write_back:
             builder.call("assign", _write, operands, [], has_effects=True)
+            builder.current_block().ops[-1].mutates = [self._base(operands[0])]
             if symbol_of(operands[0]) is not None:
                 operands[0]._storage.version += 1
             return operands[0]
@@ -72,7 +75,17 @@ class Tracer:
             return self.defer(op, operands, attrs)
         result = builder.build(op, operands, attrs)
         self._keep_stops(operands)
+        self._note_view(op, operands, result)
         return result
+
+    def _base(self, x: Tensor) -> Symbol:
+        symbol = builder.symbol_in(builder.current_block(), x)
+        return self.bases.get(symbol, symbol)
+
+    def _note_view(self, function: Any, operands: Any, result: Any) -> None:
+        views = function is operator.getitem or getattr(function, "alias", None) is not None
+        if views and isinstance(result, Variable) and isinstance(operands[0], Tensor):
+            self.bases[result._symbol] = self._base(operands[0])
 
     def _keep_stops(self, operands: Any) -> None:
         """An input or a parameter may stop gradients for only a part of the function."""
@@ -90,33 +103,30 @@ class Tracer:
         """Append a whole call as one operator, and return variables for its results."""
         self.keep_leaves((args, kwargs))
         call, block = DeferredCall(function, args, kwargs), builder.current_block()
-        operands = [*call.tensors, *(symbol.type for symbol in call.symbols)]
+        operands = call.operands
         stored = [builder.symbol_in(block, x) if isinstance(x, Tensor) else x for x in operands]
         traced, *others = ([s.operand(x) for x in stored] for s in self.shapes.current())
-        result = call.rehearse(traced)
-        types = [plain(x._type) for x in nests.tensors_of(result)]
+        result, draws = call.rehearse(traced)
+        nest, results = taken_apart(result)
+        types = [plain(x._type) for x in results]
         for other in others if others != [traced] else ():
             try:
-                second = nests.tensors_of(call.rehearse(other))
-                types = [common_type(t, x._type) for t, x in zip(types, second, strict=True)]
+                second = taken_apart(call.rehearse(other)[0])[1]
+                types = [covering(t, x._type) for t, x in zip(types, second, strict=True)]
             except SHAPE_ERRORS:
                 types = [t.with_shape((UNKNOWN,) * t.ndim) for t in types]
         name = getattr(function, "__name__", None) or repr(function)
         shown = {"extents": call.extents} if call.extents else None
         # It may write to its arguments, so it is kept if it is anything but an operation.
-        variables = builder.call(
-            name,
-            call,
-            operands,
-            types,
-            attrs=shown,
-            replayable=False,
-            has_effects=not isinstance(function, Operation),
-        )
+        effects = not isinstance(function, Operation)
+        outcome = Outcome(nest, types, draws, replayable=False)
+        variables = call.append(name, outcome, attrs=shown, has_effects=effects)
         self._keep_stops(operands)
-        for variable, rehearsed in zip(variables, nests.tensors_of(result), strict=True):
+        for variable, rehearsed in zip(variables, results, strict=True):
             variable.stop_gradient &= rehearsed.stop_gradient
-        return nests.with_tensors(result, variables)
+        result = filled(nest, variables)
+        self._note_view(function, args, result)
+        return result
 
 
 def is_stopped(x: Tensor) -> bool:

@@ -59,7 +59,7 @@ def append_op(
     meaning, attrs, named = MEANINGS[type], dict(attrs or {}), _variables(block, outputs)
     targets = [x for slot in meaning.outputs for x in named.get(slot, ())]
     call = Call(meaning.rule, (), _arguments(type, meaning, _variables(block, inputs), attrs))
-    outcome = call.traced([plain(x._type) for x in call.tensors])
+    outcome = call.traced([plain(x._type) for x in call.operands])
     if len(targets) != len(outcome.types):
         raise ValueError(
             f"append_op: {type} gives {len(outcome.types)} results as "
@@ -67,9 +67,9 @@ def append_op(
         )
     tracked = not stop_gradient and not any(getattr(x, "is_parameter", False) for x in targets)
     with builder.appending_to(block):
-        for position, x in enumerate(call.tensors):
+        for position, x in enumerate(call.operands):
             if tracked and not x.stop_gradient and any(x._storage is y._storage for y in targets):
-                call.tensors[position] = assign(x)  # the gradient needs the old value
+                call.operands[position] = assign(x)  # the gradient needs the old value
         for target in targets:
             if target._node is not None:
                 target._node, target.stop_gradient = None, True

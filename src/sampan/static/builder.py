@@ -252,6 +252,7 @@ def call(
     operator.outer_writes = list(
         dict.fromkeys(s for x in inner for s in x.writes() if s not in own)
     )
+    operator.mutates = [s for x in inner for s in x.mutates if s not in own]
     operator.replayable = replayable and all(x.replayable for x in inner)
     operator.has_effects = has_effects or any(x.has_effects for x in inner)
     operator.derivative = derivative

@@ -7,37 +7,34 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sampan.engine.eager.generator import default_generator, supplied_keys
+from sampan.engine.eager.recorder import Live
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import TensorType
-from sampan.static import builder
+from sampan.static import builder, nests
 from sampan.static.program import Program
-from sampan.static.variable import Variable, plain
+from sampan.static.variable import SymbolicType, Variable, plain
 from sampan.utils import layers_utils
 
 _HOLE = object()  # stands where a tensor was
 
 
 def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
-    def visit(leaf: Any) -> Any:
-        if type(leaf) is slice:
-            return slice(*map(function, (leaf.start, leaf.stop, leaf.step)))
-        return function(leaf)
-
-    return layers_utils.map_structure(visit, nest)
+    """`nests.mapped`, but with a dict's values in the order of its sorted keys."""
+    return layers_utils.map_structure(lambda leaf: nests.mapped(function, leaf), nest)
 
 
-def taken_apart(nest: Any) -> tuple[Any, list[Tensor]]:
-    """A nest with holes for its tensors, and those."""
-    tensors: list[Tensor] = []
+def taken_apart(nest: Any, kinds: Any = Tensor) -> tuple[Any, list[Any]]:
+    """A nest with holes for its tensors, or its leaves of other `kinds`, and those."""
+    taken: list[Any] = []
 
     def take(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor):
-            tensors.append(leaf)
+        if isinstance(leaf, kinds):
+            taken.append(leaf)
             return _HOLE
         return leaf
 
-    return _mapped(take, nest), tensors
+    return _mapped(take, nest), taken
 
 
 def filled(nest: Any, tensors: Sequence[Tensor]) -> Any:
@@ -56,24 +53,29 @@ class Outcome(NamedTuple):
 
 
 class Call:
-    """A function and its arguments, of which `tensors` are exchanged for others each time."""
+    """A function and its arguments, of which `operands` are exchanged for others each time."""
 
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         self.function = function
-        self.arguments, self.tensors = taken_apart((args, kwargs))
+        self.arguments, self.operands = taken_apart((args, kwargs), Tensor | SymbolicType | Live)
 
-    def tried(self, stand_ins: Sequence[Tensor]) -> Outcome:
-        """The outcome on stand-ins, in whichever mode is on. It uses up no random numbers."""
+    def counted(self, stand_ins: Sequence[Any]) -> tuple[Any, int]:
+        """The result on stand-ins, and how many random keys it needs. It uses up none."""
         keys: list[int] = []
 
-        def counted() -> Iterator[int]:
+        def zeros() -> Iterator[int]:
             while True:
                 keys.append(0)
                 yield 0
 
+        return self._made(stand_ins, zeros()), len(keys)
+
+    def tried(self, stand_ins: Sequence[Tensor]) -> Outcome:
+        """The outcome on stand-ins, in whichever mode is on."""
         with GradMode(False):
-            nest, results = taken_apart(self._made(stand_ins, counted()))
-        return Outcome(nest, [plain(x._type) for x in results], len(keys), False)
+            result, draws = self.counted(stand_ins)
+        nest, results = taken_apart(result)
+        return Outcome(nest, [plain(x._type) for x in results], draws, False)
 
     def traced(self, types: Sequence[TensorType]) -> Outcome:
         """The outcome on variables of these types, in a program that is thrown away."""
@@ -84,24 +86,32 @@ class Call:
 
     def append(self, kind: str, outcome: Outcome, **options: Any) -> list[Variable]:
         """Append the operator. Its random keys are operands, so its gradient sees the same."""
-        count, types = len(self.tensors), outcome.types
+        self.kind, self.types = kind, outcome.types
+        operands = [*self.operands, *(default_generator.next_key() for _ in range(outcome.draws))]
+        return builder.call(
+            kind, self, operands, self.types, replayable=outcome.replayable, **options
+        )
 
-        def run(*operands: Any) -> list[Tensor]:
-            results = taken_apart(self._made(operands[:count], iter(operands[count:])))[1]
-            found = [x._type for x in results]
-            if len(found) != len(types) or not all(map(fits, found, types)):
-                raise ValueError(f"{kind}: the program was built for {types}, but got {found}")
-            return results
+    def __call__(self, *operands: Any) -> list[Tensor]:
+        count = len(self.operands)
+        results = taken_apart(self._made(operands[:count], iter(operands[count:])))[1]
+        self._check([x._type for x in results])
+        return results
 
-        keys = [default_generator.next_key() for _ in range(outcome.draws)]
-        operands = [*self.tensors, *keys]
-        return builder.call(kind, run, operands, types, replayable=outcome.replayable, **options)
+    def _check(self, found: list[TensorType]) -> None:
+        if len(found) != len(self.types) or not all(map(fits, found, self.types)):
+            raise ValueError(
+                f"{self.kind}: the program was built for {self.types}, but got {found}"
+            )
 
-    def _made(self, tensors: Sequence[Tensor], keys: Iterator[Any]) -> Any:
-        args, kwargs = filled(self.arguments, tensors)
+    def _applied(self, operands: Sequence[Any]) -> Any:
+        args, kwargs = filled(self.arguments, operands)
+        return self.function(*args, **kwargs)
+
+    def _made(self, operands: Sequence[Any], keys: Iterator[Any]) -> Any:
         outside, supplied_keys.keys = supplied_keys.keys, keys
         try:
-            return self.function(*args, **kwargs)
+            return self._applied(operands)
         finally:
             supplied_keys.keys = outside
 
@@ -114,8 +124,9 @@ def fits(found: TensorType, declared: TensorType) -> bool:
 
 
 def covering(first: TensorType, second: TensorType) -> TensorType:
-    """The type for tensors of either of two types, which differ in their extents at most."""
-    pairs = zip(first.shape, second.shape, strict=True)
+    """`first`, with the extents unknown in which `second` differs."""
+    other = second.shape if second.ndim == first.ndim else (-1,) * first.ndim
+    pairs = zip(first.shape, other, strict=True)
     return first.with_shape(tuple(n if n == m else -1 for n, m in pairs))
 
 

@@ -106,6 +106,12 @@ def recomputed(
     """The rule that runs the function again, on the tape and without its writes."""
     from sampan.static.builder import call, current_block
 
+    if operator.mutates:
+        raise NotImplementedError(
+            f"to_static: with full_graph=True, paddle.grad cannot go through the {operator.type} "
+            f"at {operator.line}, which changes '{operator.mutates[0].name}' in place; call it "
+            "outside the function, or use full_graph=False"
+        )
     count, given = len(operator.operands), len(inputs)
     blocks = [current_block().program.blocks[block.idx] for block in operator.blocks]
 

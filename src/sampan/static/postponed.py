@@ -69,7 +69,7 @@ def _on_values(call: Call, types: Sequence[TensorType]) -> list[Outcome]:
     for lowest, spread in _VALUES:
         try:
             with _unflushed():
-                pairs = enumerate(zip(call.tensors, types, strict=True), 1)
+                pairs = enumerate(zip(call.operands, types, strict=True), 1)
                 stand_ins = [_stand_in(*pair, lowest * nth, spread) for nth, pair in pairs]
                 outcomes.append(call.tried(stand_ins))
         except _REFUSALS as error:
@@ -87,7 +87,7 @@ def _blurred(outcome: Outcome, extent: int) -> Outcome:
 
 def _trial(call: Call, extent: int, step: int = 0) -> list[Outcome]:
     """The outcomes for unknown extents of `extent`, and `step` more in each earlier tensor."""
-    types = [_sized(x._type, extent + i * step) for i, x in enumerate(call.tensors[::-1])][::-1]
+    types = [_sized(x._type, extent + i * step) for i, x in enumerate(call.operands[::-1])][::-1]
     try:
         return [call.traced(types)]
     except NotYetKnown:
@@ -96,7 +96,7 @@ def _trial(call: Call, extent: int, step: int = 0) -> list[Outcome]:
 
 
 def _trials(call: Call) -> list[Outcome]:
-    sized = all(UNKNOWN not in x._type.shape for x in call.tensors)
+    sized = all(UNKNOWN not in x._type.shape for x in call.operands)
     outcomes = _trial(call, 1) if sized else _trials_of_extents(call)
     # What one lucky choice of values gives says nothing about the extents for others.
     lucky = len(outcomes) == 1 and not outcomes[0].replayable
@@ -107,7 +107,7 @@ def _trials_of_extents(call: Call) -> list[Outcome]:
     found: dict[int, list[Outcome]] = {}
     refusals = []
     # An unknown extent may have to equal one that the arguments give.
-    given = [n for x in call.tensors for n in x._type.shape] + flatten(call.arguments)
+    given = [n for x in call.operands for n in x._type.shape] + flatten(call.arguments)
     likely = sorted({n for n in given if type(n) is int and n > 1} | {2, 3, 4})
     for extent in dict.fromkeys((*_EXTENTS, *likely)):
         if extent in _EXTENTS or len(found.keys() - {1}) < 2:
@@ -183,7 +183,7 @@ def append_call(
     call = Call(function, args, kwargs)
     # A layer or a function among the arguments may use variables that the operator would miss.
     opaque = any(callable(x) and not isinstance(x, type) for x in flatten(call.arguments))
-    if _trying.now or opaque or this_thread.trace.builder is None or not call.tensors:
+    if _trying.now or opaque or this_thread.trace.builder is None or not call.operands:
         raise reason
     _trying.now = True
     try:
