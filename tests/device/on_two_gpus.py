@@ -200,3 +200,13 @@ def trained(place, captured=False):
 @pytest.mark.parametrize(("place", "captured"), [(SECOND, False), (SECOND, True), (CPU, True)])
 def test_training_away_from_the_current_device(place, captured):
     np.testing.assert_allclose(trained(place, captured), trained(FIRST), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("place", [CPU, SECOND])
+@pytest.mark.parametrize("index", [[0, 2], [True, False, True]])
+def test_an_index_is_copied_to_what_it_indexes(place, index):
+    x = paddle.to_tensor([1.0, 2.0, 3.0], place=FIRST)
+    index = paddle.to_tensor(index, place=place)
+    assert (x[index].tolist(), x[index].place) == ([1, 3], FIRST)
+    x[index] = 0
+    assert (x.tolist(), x.place) == ([0, 2, 0], FIRST)

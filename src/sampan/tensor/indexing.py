@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sampan.engine.eager.inplace import modify, overwrite
+from sampan.engine.eager.inplace import modify, moved, overwrite
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, host_array, upload
 from sampan.engine.ir import dtypes
@@ -20,6 +20,7 @@ from sampan.engine.ir.views import Order, inverse
 from sampan.engine.ops import creation, elementwise, movement, reduction, rules
 from sampan.engine.ops.indexing import Bounds, checked_index, put, take
 from sampan.engine.ops.movement import Index, set_slice, slice_
+from sampan.engine.runtime.devices import ACCELERATORS
 from sampan.tensor.arguments import as_number
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.creation import copy_of
@@ -76,6 +77,12 @@ def _uploaded(values: Any) -> Tensor:
     return upload(values, dtypes.bool_ if values.dtype.kind == "b" else dtypes.int64)
 
 
+def _beside(x: Tensor, index: Tensor) -> Tensor:
+    """An index on the device of what it indexes."""
+    roams = x._storage.roams or index._storage.roams
+    return index if roams else moved(index, x._storage.device)
+
+
 def _axes_used(entry: Any) -> int:
     if entry is None or entry is Ellipsis:
         return 0
@@ -102,6 +109,8 @@ def _parsed(x: Tensor, index: Any) -> tuple[Index, list[_Pick]]:
             basic += [_ALL] * spare
             spare = -1
         elif isinstance(entry, Tensor):
+            if ACCELERATORS and this_thread.trace.builder is None:
+                entry = _beside(x, entry)
             axis = sum(type(earlier) is not int for earlier in basic)
             basic += [_ALL] * _axes_used(entry) or [None]  # a 0-d mask picks from a new axis
             picks.append(_Pick(axis, entry if entry.ndim else movement.unsqueeze(entry, axes=(0,))))
