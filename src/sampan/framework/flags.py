@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -113,5 +114,19 @@ def set_flags(flags: Mapping[str, Any]) -> None:
     _chosen.update({name: _checked("set_flags", name, value) for name, value in flags.items()})
 
 
-# A run must not seem to have a check that it lacks.
-get_flags([f"FLAGS_{name}" for name in _FIXED])
+def _disown_environment() -> None:
+    """A run must not seem to have a check that it lacks."""
+    for key, default in _FIXED.items():
+        name = f"FLAGS_{key}"
+        try:
+            _value(name)
+        except (NotImplementedError, ValueError):
+            _chosen[name] = default
+            warnings.warn(
+                f"{name}={os.environ[name]} in the environment has no effect: Sampan supports "
+                f"only {name}={default}",
+                stacklevel=1,
+            )
+
+
+_disown_environment()

@@ -131,6 +131,8 @@ def test_flags_come_from_the_environment_until_they_are_set(monkeypatch):
         paddle.set_flags({name: "half"})
 
 
-def test_a_check_that_the_environment_asks_for_is_refused(run_code):
-    done = run_code("import paddle", check=False, FLAGS_check_nan_inf="1")
-    assert "only FLAGS_check_nan_inf=False" in done.stderr
+def test_a_check_that_the_environment_asks_for_is_said_to_be_missing(run_code):
+    code = "import paddle; print(paddle.get_flags('FLAGS_check_nan_inf'))"
+    done = run_code(code, FLAGS_check_nan_inf="1")
+    assert "FLAGS_check_nan_inf=1 in the environment has no effect" in done.stderr
+    assert "False" in done.stdout
