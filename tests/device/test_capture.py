@@ -313,3 +313,18 @@ def test_a_wrapped_function_may_be_called_twice_before_backward():
     (first["y"].sum() + second["y"].sum()).backward()
     assert (weight.grad.item(), first["best"].item(), first["power"]) == (200, 1, 2)
     assert (scaled(x, counter)["y"].tolist(), counter.item()) == ([2, 6], 3)
+
+
+def test_a_replay_goes_on_from_a_loaded_checkpoint():
+    training = Training()
+    training.run(capture_at=1)
+    owners = training.net, training.optimizer
+    saved, runs = [copy.deepcopy(owner.state_dict()) for owner in owners], []
+    for _ in range(2):
+        paddle.seed(0)
+        for _ in range(3):
+            training.graph.replay()
+        runs.append(training.weights())
+        for owner, state in zip(owners, saved, strict=True):
+            owner.set_state_dict(state)
+    np.testing.assert_equal(*runs)

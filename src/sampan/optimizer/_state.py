@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sampan.engine.eager.inplace import placed
+from sampan.engine.eager.inplace import overwrite, placed
 from sampan.engine.eager.tensor import Tensor, upload
-from sampan.engine.ops.elementwise import cast
+from sampan.engine.ops.elementwise import assign, cast
 from sampan.engine.ops.movement import reshape_like
 
 MASTERS = "master_weights"
@@ -87,6 +87,20 @@ def _matched(owners: dict[str, Saved], params: Sequence[Tensor]) -> dict[Tensor,
         f"matches the optimizer's {len(params)} neither by name nor, in one way only, by order and "
         "shape"
     )
+
+
+def in_place_of(old: State | None, new: State) -> State:
+    """`new`, in the tensors of `old` if they fit, since a captured step goes on using those."""
+    if old is None or old.kinds != new.kinds or (old.master is None) != (new.master is None):
+        return new
+    pairs = list(zip(old.slots, new.slots, strict=True))
+    if old.master is not None and new.master is not None:
+        pairs.append((old.master, new.master))
+    if any(x._type is not y._type or x._storage.device is not y._storage.device for x, y in pairs):
+        return new
+    for target, value in pairs:
+        overwrite(target, assign(value))
+    return old
 
 
 def restored(blank: Mapping[Tensor, State], entries: Mapping[str, Any]) -> dict[Tensor, State]:
