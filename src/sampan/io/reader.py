@@ -13,12 +13,14 @@ from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Tensor, upload
 from sampan.engine.ir import dtypes
 from sampan.engine.runtime.devices import Device
+from sampan.io.dataloader import _tuning
 from sampan.io.dataloader._pool import Pool
 from sampan.io.dataloader.batch_sampler import BatchSampler
 from sampan.io.dataloader.collate import map_fields
 from sampan.io.dataloader.dataset import IterableDataset, _NoLength
 from sampan.io.dataloader.fetcher import Fetcher
 from sampan.io.dataloader.sampler import require_count
+from sampan.utils.layers_utils import flatten
 
 __all__ = ["DataLoader"]
 
@@ -86,6 +88,8 @@ class DataLoader:
         self._shuffle = shuffle
         self._persistent_workers = persistent_workers
         self._idle_pool: Pool | None = None
+        if _tuning.steps and not num_workers:
+            self.num_workers = _tuning.fastest_worker_count(self)
 
     def __len__(self) -> int:
         if self._streams:
@@ -143,6 +147,8 @@ class _Epoch:
     def __next__(self) -> Any:
         if self._failed:
             raise RuntimeError("DataLoader: an earlier error ended this pass; start a new one")
+        if recorder.this_thread.trace.builder is not None:
+            return self._next_feed()
         recorder.flush()
         try:
             batch = next(self._batches)
@@ -150,3 +156,21 @@ class _Epoch:
             self._failed = not isinstance(error, StopIteration)
             raise
         return map_fields(lambda x: _as_field(x, self._device), batch)
+
+    def _next_feed(self) -> Any:
+        """In static mode: real tensors, and unless `return_list`, by name as a run takes them."""
+        from sampan.static.builder import dynamic_mode
+
+        with dynamic_mode():
+            batch = next(self)
+        if self._loader.return_list:
+            return batch
+        names = [variable.name for variable in self._loader.feed_list or ()]
+        fields = flatten(list(batch.values()) if isinstance(batch, dict) else batch)
+        if len(names) != len(fields):
+            raise ValueError(
+                f"DataLoader: a batch has {len(fields)} fields, but feed_list names {names}"
+            )
+        if isinstance(batch, dict) and batch.keys() == set(names):
+            return [batch]
+        return [dict(zip(names, fields, strict=True))]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sampan.engine.eager import ordering
-from sampan.engine.eager.inplace import moved, overwrite
+from sampan.engine.eager.inplace import arrange_memory, moved, overwrite
 from sampan.engine.eager.recorder import Live, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode
@@ -57,6 +57,15 @@ class Routine:
         self.replayable = all(operator.replayable for operator in operators)
         self.live_numbers = list(dict.fromkeys(n for x in operators for n in x.live_numbers()))
         self.steps = self._steps(block, operators)
+        stood_for = {s: s.variable if s.external is None else s.external for s in self.inputs}
+        self.weights = [(s, x._storage.wish) for s, x in stood_for.items() if x._storage.wish]
+
+    def arrange_weights(self, scope: Scope) -> None:
+        """Give parameters the layouts that their operations asked for while it was built."""
+        for symbol, order in self.weights:
+            weight = scope.peek(symbol.name) if symbol.external is None else symbol.external
+            if weight is not None and weight.ndim == len(order):
+                arrange_memory(weight, order)
 
     def _steps(self, block: Block, operators: list[Operator]) -> list[_Step]:
         last_use = {s: x for x in operators for s in (*x.reads(), *x.writes())}
@@ -88,6 +97,7 @@ class Routine:
         frame = _Frame(dict(zip(self.arguments, arguments, strict=True)), scope or global_scope())
         frame.load(self)
         if trace.capture is None:  # or else each replay does
+            self.arrange_weights(frame.scope)
             for number in self.live_numbers:
                 number.refresh()
         return frame.run(self)

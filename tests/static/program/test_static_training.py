@@ -167,3 +167,30 @@ def test_a_branch_trains_and_infers_in_a_test_clone(main, started):
     assert (weight != START).all()
     (found,) = executor.run(main.clone(for_test=True), {"x": X}, [y])
     np.testing.assert_allclose(found, X @ weight + bias, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("return_list", [False, True])
+def test_a_loader_gives_feeds(return_list):
+    x, scale = static.data("x", [None, 2]), static.data("scale", [None, 1])
+    total, executor = (x * scale).sum(), static.Executor()
+    samples = [(row, row[:1]) for row in X]
+    loader = paddle.io.DataLoader(samples, [x, scale], return_list=return_list, batch_size=2)
+    feeds = [{"x": batch[0], "scale": batch[1]} if return_list else batch for batch in loader()]
+    found = [executor.run(feed=feed, fetch_list=[total])[0] for feed in feeds]
+    np.testing.assert_allclose(found, [(a * a[:, :1]).sum() for a in (X[:2], X[2:])], 1e-5)
+    with pytest.raises(AssertionError, match="a dict for each place"):
+        executor.run(feed=[{"x": X}, {"x": X}], fetch_list=[total])
+
+
+def test_a_convolution_weight_is_laid_out_as_in_dynamic_mode(started):
+    images = np.ones((2, 3, 5, 5), "float32")
+    layer = nn.Conv2D(3, 64, 3)
+    y = layer(static.data("x", [None, 3, 5, 5]))
+    executor = started()
+    for _ in range(2):
+        executor.run(feed={"x": images}, fetch_list=[y])
+    with dynamic_mode():
+        twin = nn.Conv2D(3, 64, 3)
+        twin(paddle.to_tensor(images)).numpy()
+    order = static.global_scope().peek(layer.weight.name)._storage.order
+    assert order == twin.weight._storage.order is not None

@@ -194,9 +194,17 @@ def rebind(target: Tensor, source: Tensor) -> None:
 
 def prefer_layout(weight: Tensor, order: Order) -> None:
     """Keep a parameter's memory in the order in which its operation reads it fastest."""
-    storage, shape = weight._storage, weight._type.shape
     trace = this_thread.trace
-    if storage.arranged == (order, storage.order) or not weight.persistable or trace.replayed:
+    if weight.persistable and not trace.replayed:
+        arrange_memory(weight, order)
+    elif weight.persistable and trace.builder is not None:
+        weight._storage.wish = order
+
+
+def arrange_memory(weight: Tensor, order: Order) -> None:
+    """`prefer_layout` for any real tensor, outside a capture."""
+    storage, shape, trace = weight._storage, weight._type.shape, this_thread.trace
+    if storage.arranged == (order, storage.order):
         return
     wanted = order_of(shape, dense_strides(shape, order))
     storage.arranged = order, wanted

@@ -23,6 +23,7 @@ class Storage:
 
     device: Device = CPU
     roams = False  # made inside Sampan from no tensor, so it may join any device's work
+    wish: Order | None = None  # asked of `prefer_layout` while a program was built
     arranged: tuple[Order, Order | None] | None = None  # last asked of `prefer_layout`, and given
     is_shape = False  # holds extents, which are the same at each replay
     exported = False  # others know the address: never move the data, nor defer work on it
