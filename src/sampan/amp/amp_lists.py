@@ -37,7 +37,7 @@ _ENGINE_NAMES = {paddle: (own,) for own, paddle in PADDLE_NAMES.items()} | {
     **dict.fromkeys(_RESIZING, ("interpolate",)),
     "cross_entropy2": ("cross_entropy",),
     "cross_entropy_with_softmax": ("cross_entropy",),
-    "lookup_table": ("embedding",),
+    **dict.fromkeys(("lookup_table", "lookup_table_v2"), ("embedding",)),
     "p_norm": ("pnorm",),
     "frobenius_norm": ("pnorm",),
     "sigmoid_cross_entropy_with_logits": ("binary_cross_entropy_with_logits",),

@@ -14,6 +14,7 @@ from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import moved, overwrite
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
@@ -218,7 +219,10 @@ class AmpScaler:
             with Precision():
                 grads = [widen(g) if p._wide_grad else g for p, g in pairs]
                 grads, overflow = _unscaled(grads, self._state.scale)
-            pairs = [(p, g) for (p, _), g in zip(pairs, grads, strict=True)]
+            pairs = [
+                (p, old.with_values(g) if type(old) is RowGradient else g)
+                for (p, old), g in zip(pairs, grads, strict=True)
+            ]
             with _skipping(optimizer, overflow):
                 operators = optimizer._apply_optimize(None, startup_program, pairs)
             self._overflows[optimizer] = overflow

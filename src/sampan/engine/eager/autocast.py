@@ -28,6 +28,8 @@ def name_of(op: Operation, operands: Any, attrs: dict[str, Any]) -> str | None:
     """The name under which a policy knows a call, or None if it is never cast."""
     if op.alias is not None or not op.derivatives or op.name in _LEFT_ALONE:
         return None
+    if op.name == "sparse_embedding":
+        return "embedding"
     if op.name not in ("conv", "conv_transpose"):
         return op.name
     name = "conv3d" if len(attrs["sliding"].strides) == 3 else "conv2d"
