@@ -15,7 +15,9 @@ from tqdm import tqdm
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--epochs", type=int, default=2)
-epochs = parser.parse_args().epochs
+parser.add_argument("--amp", choices=["bfloat16", "float16"], help="float16 needs a device")
+options = parser.parse_args()
+epochs, amp = options.epochs, options.amp
 
 paddle.seed(0)
 np.random.seed(0)
@@ -38,11 +40,15 @@ model = nn.Sequential(
 )
 schedule = paddle.optimizer.lr.CosineAnnealingDecay(2e-3, epochs * len(loader))
 optimizer = paddle.optimizer.AdamW(schedule, parameters=model.parameters())
+scaler = paddle.amp.GradScaler(enable=amp == "float16")
 
 for epoch in range(epochs):
     for images, labels in tqdm(loader, desc=f"epoch {epoch + 1} of {epochs}", unit="batch"):
-        F.cross_entropy(model(images), labels).backward()
-        optimizer.step()
+        with paddle.amp.auto_cast(enable=amp is not None, dtype=amp or "float16"):
+            loss = F.cross_entropy(model(images), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.clear_grad()
         schedule.step()
 

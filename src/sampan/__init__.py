@@ -14,6 +14,8 @@ newaxis = None
 
 # Everything but tensors loads on first use, so that import time does not grow with the API.
 _HOMES = {
+    "sampan.amp": """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
+        is_autocast_enabled""",
     "sampan.autograd": "enable_grad grad is_grad_enabled no_grad set_grad_enabled",
     "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace Event Stream XPUPlace
         device_guard get_default_device get_device set_default_device

@@ -11,13 +11,13 @@ from typing import Any
 from sampan.amp.amp_lists import custom_lists, policy_for
 from sampan.device.place import device_of
 from sampan.engine.eager.autocast import Precision
-from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.inplace import overwrite, rebind
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
-from sampan.engine.ops.elementwise import cast
+from sampan.engine.ops.elementwise import cast, widen
 from sampan.engine.runtime import devices
 from sampan.nn.layer import norm
 from sampan.nn.layer.layers import Layer
@@ -197,9 +197,13 @@ def decorate(
     for network in networks:
         for parameter in network.parameters() if master_grad else ():
             parameter._wide_grad = True
+            if parameter._grad is not None:
+                rebind(parameter._grad, widen(parameter._grad))
         if save_dtype is not None:
-            hook = functools.partial(_saved_as, dtypes.BY_LABEL[save_dtype])
-            network.register_state_dict_hook(hook)
+            saved = dtypes.BY_LABEL[save_dtype]
+            network.register_state_dict_hook(functools.partial(_saved_as, saved))
+            for tensor in (*network.parameters(), *network.buffers()):
+                vars(tensor)["_save_dtype"] = saved if tensor.dtype.is_float else None
     return given
 
 

@@ -56,21 +56,29 @@ def _any_of(flags: Sequence[Tensor]) -> Tensor:
     return found
 
 
+def _like(grad: Tensor, values: Tensor) -> Tensor:
+    return grad.with_values(values) if type(grad) is RowGradient else values
+
+
 def _unscaled(grads: Sequence[Tensor], scale: Tensor) -> tuple[list[Tensor], Tensor]:
     """The gradients over the scale, and whether any of those is not finite."""
     inverse = reshape(1 / scale, shape=())
-    results = [cast(widen(g) * _beside(inverse, g), dtype=g.dtype) for g in grads]
+    results = [_like(g, cast(widen(g) * _beside(inverse, g), dtype=g.dtype)) for g in grads]
     flags = [logical_not(all_(isfinite(g), axes=None, keepdim=False)) for g in results]
     return results, _any_of(flags or [full(False, shape=(), dtype=dtypes.bool_)])
+
+
+def _is_built_in(optimizer: Optimizer) -> bool:
+    return not optimizer._hooked and type(optimizer).step is Optimizer.step
 
 
 @contextlib.contextmanager
 def _skipping(optimizer: Any, overflow: Tensor) -> Iterator[None]:
     """A block in which an optimizer's writes keep the old values if `overflow` holds."""
-    if not isinstance(optimizer, Optimizer):
+    if not isinstance(optimizer, Optimizer) or not _is_built_in(optimizer):
         raise NotImplementedError(
-            f"GradScaler: in a program or a captured graph the optimizer must be an Optimizer, "
-            f"not {type(optimizer).__name__}"
+            f"GradScaler: {type(optimizer).__name__} makes updates of its own, which a program or "
+            "a captured graph cannot skip"
         )
     optimizer._skip = overflow
     try:
@@ -217,7 +225,7 @@ class AmpScaler:
             return [], []
         with appending_to(block_of("minimize", pairs[0][1]), OPTIMIZE), GradMode(False):
             with Precision():
-                grads = [widen(g) if p._wide_grad else g for p, g in pairs]
+                grads = [_like(g, widen(g)) if p._wide_grad else g for p, g in pairs]
                 grads, overflow = _unscaled(grads, self._state.scale)
             pairs = [
                 (p, old.with_values(g) if type(old) is RowGradient else g)

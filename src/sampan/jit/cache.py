@@ -110,7 +110,8 @@ class ProgramCache:
         outline = nests.outline(arguments, leaves)
         shapes = tuple([x._type.shape for x in leaves if isinstance(x, Tensor)])
         kinds = [key_of(x)[:2] if isinstance(x, Tensor) else key_of(x) for x in leaves]
-        key = (outline, this_thread.trace.grad_enabled, *kinds)
+        trace = this_thread.trace
+        key = (outline, trace.grad_enabled, trace.autocast, *kinds)
         if len(self.fitting) >= CALLS_KEPT:
             self.fitting.clear()
         known = self.fitting.setdefault((key, shapes), [])

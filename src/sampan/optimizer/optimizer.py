@@ -9,6 +9,7 @@ from typing import Any
 
 from sampan.engine import settings
 from sampan.engine.eager import recorder
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import overwrite_together
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.rows import RowGradient
@@ -17,7 +18,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
-from sampan.engine.ops.elementwise import cast
+from sampan.engine.ops.elementwise import cast, where
 from sampan.engine.runtime import tuning
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, Pairs
@@ -73,6 +74,7 @@ class Optimizer(Hooks):
     _multi_precision = False
     _decoupled_decay = False  # `weight_decay` is part of the update, and no penalty
     _updates_rows = False  # a row-sparse gradient changes only its own rows of weight and state
+    _skip: Tensor | None = None  # a loss scaler's flag, where the host cannot read it
     _hooked = False
     _wraps_apply = False
 
@@ -188,7 +190,7 @@ class Optimizer(Hooks):
 
     def step(self) -> None:
         """Update each parameter that has a gradient. If that fails, nothing is changed."""
-        with GradMode(False):
+        with GradMode(False), Precision():
             work = [(g, _with_gradients(dict.fromkeys(g["params"]))) for g in self._groups()]
             if not self._wraps_apply:
                 return self._apply(work)
@@ -235,9 +237,17 @@ class Optimizer(Hooks):
             return self._row_writes(param, grad, state, rate, group)
         master, slots, _ = state
         weight = param if master is None else master
-        results = self._update(param, (weight, grad, *slots, rate, l2), group)
+        results = self._updated(param, (weight, grad, *slots, rate, l2), group)
         writes = zip((weight, *slots), results, strict=True)
         return writes if master is None else [(param, cast(results[0], dtype=param.dtype)), *writes]
+
+    def _updated(self, param: Tensor, operands: tuple[Any, ...], group: Group) -> Sequence[Tensor]:
+        """`_update`, or the old weight and slots where a loss scaler has found an overflow."""
+        results = self._update(param, operands, group)
+        if self._skip is None:
+            return results
+        pairs = zip((operands[0], *operands[2:-2]), results, strict=True)
+        return [where(self._skip, old, new) for old, new in pairs]
 
     def _stays_sparse(self, regularizer: Any, group: Group) -> bool:
         """Whether to update a gradient's rows alone. A penalty gives every row a gradient."""
@@ -249,7 +259,7 @@ class Optimizer(Hooks):
         """The usual update, of those rows of the weight and its state that have a gradient."""
         targets = [param if state.master is None else state.master, *state.slots]
         weight, *slots = [grad.rows_of(x) if x.ndim == 2 else x for x in targets]
-        results = [*self._update(param, (weight, grad.totals(), *slots, rate, None), group)]
+        results = [*self._updated(param, (weight, grad.totals(), *slots, rate, None), group)]
         if state.master is not None:
             targets.append(param)
             results.append(cast(results[0], dtype=param.dtype))
@@ -308,7 +318,7 @@ class Optimizer(Hooks):
     def _apply_optimize(
         self, loss: Any, startup_program: Any, params_grads: Pairs, param_group_idx: int = 0
     ) -> list[Any]:
-        with GradMode(False):
+        with GradMode(False), Precision():
             if any(_is_variable(grad) for _, grad in params_grads):
                 return _static().apply_gradients(self, params_grads, startup_program)
             self._apply(self._by_group(params_grads))

@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.generator import default_generator, supplied_keys
-from sampan.engine.eager.recorder import Live
+from sampan.engine.eager.recorder import Live, this_thread
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import TensorType
@@ -56,7 +57,7 @@ class Call:
     """A function and its arguments, of which `operands` are exchanged for others each time."""
 
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
-        self.function = function
+        self.function, self.autocast = function, this_thread.trace.autocast
         self.arguments, self.operands = taken_apart((args, kwargs), Tensor | SymbolicType | Live)
 
     def counted(self, stand_ins: Sequence[Any]) -> tuple[Any, int]:
@@ -111,7 +112,8 @@ class Call:
     def _made(self, operands: Sequence[Any], keys: Iterator[Any]) -> Any:
         outside, supplied_keys.keys = supplied_keys.keys, keys
         try:
-            return self._applied(operands)
+            with Precision(self.autocast):
+                return self._applied(operands)
         finally:
             supplied_keys.keys = outside
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sampan.engine.eager import ordering
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import arrange_memory, moved, overwrite
 from sampan.engine.eager.recorder import Live, this_thread
 from sampan.engine.eager.storage import Storage
@@ -91,8 +92,8 @@ class Routine:
 
     def __call__(self, *arguments: Tensor, scope: Scope | None = None) -> list[Tensor]:
         trace = this_thread.trace
-        if trace.builder is not None:
-            with dynamic_mode():
+        if trace.builder is not None or trace.autocast is not None:  # a program has its own casts
+            with dynamic_mode(), Precision():
                 return self(*arguments, scope=scope)
         frame = _Frame(dict(zip(self.arguments, arguments, strict=True)), scope or global_scope())
         frame.load(self)

@@ -75,6 +75,7 @@ class Operator:
     tracked = True  # gradients may flow through it
     detached: tuple[int, ...] = ()  # but for the operands at these positions
     replayable = True  # it reads no values in Python
+    guarded = False  # made under `fp16_guard`
     has_effects = False  # it runs even if nobody needs its results
     blocks: Sequence[Block] = ()
     outer_reads: Sequence[Symbol] = ()  # by those blocks

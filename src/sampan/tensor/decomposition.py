@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import complex as parts
@@ -89,6 +90,7 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None =
     return decomposition.solve(_adjoint(lower), decomposition.solve(lower, x))
 
 
+@as_operator("linalg")
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `x`."""
     back = inverse(_triangle(_adjoint(x) if upper else x, upper=False))
@@ -138,6 +140,7 @@ def eigvals(x: Tensor, name: str | None = None) -> Tensor:
     return eig(x)[0]
 
 
+@as_operator("linalg")
 def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
     """The pseudo-inverse, without the singular values up to `rcond` times the largest."""
     if hermitian:
@@ -170,6 +173,7 @@ def matrix_rank(
     return reduction.sum(s > movement.unsqueeze(limit, axes=(-1,)), -1)
 
 
+@as_operator("linalg")
 @postponable
 def lstsq(
     x: Tensor,
@@ -196,6 +200,7 @@ def lstsq(
     )
 
 
+@as_operator("linalg")
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """Each square matrix multiplied by itself `n` times, or its inverse if `n` is negative."""
     decomposition.square_type(x._type)

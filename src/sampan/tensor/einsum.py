@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import movement, rearrangement, reduction, rules
 from sampan.engine.ops.matmul import matmul
@@ -135,6 +136,7 @@ def _labels(term: str, ndim: int | None, broadcast: int = 0) -> list[Label]:
     return [*before, *(range(-broadcast, 0) if ellipsis else ()), *after]
 
 
+@as_operator("einsum")
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     """A sum of products in Einstein's notation, such as "bij,bjk->bik"."""
     if len(operands) == 1 and isinstance(operands[0], list | tuple):

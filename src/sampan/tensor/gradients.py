@@ -7,12 +7,18 @@ import weakref
 from typing import Any
 
 from sampan.autograd import backward
-from sampan.engine.eager.backward import accumulate, clear_in_capture, set_row_gradient
+from sampan.engine.eager.backward import (
+    accumulate,
+    blank_gradient,
+    clear_in_capture,
+    set_row_gradient,
+)
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.recorder import captures, this_thread
 from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import Hook, edge_of
 from sampan.engine.eager.tensor import Tensor, detached, on_storage
+from sampan.engine.ir.dtypes import widened
 from sampan.engine.ops.creation import zeros_like
 from sampan.tensor.attach import extends_tensor
 
@@ -50,7 +56,7 @@ class _Gradients(Tensor):
         if self._grad is None:
             if not self._grad_cleared:
                 return None
-            self._grad, self._grad_cleared = zeros_like(detached(self)), False
+            self._grad, self._grad_cleared = blank_gradient(self), False
         self._grad_lent = True
         grad = self._grad.detach()
         grad.stop_gradient = False  # as in Paddle
@@ -69,7 +75,7 @@ class _Gradients(Tensor):
                     f"a gradient of shape {list(value.shape)} does not fit a tensor of shape "
                     f"{list(self.shape)}"
                 )
-            value = detached(value).astype(self.dtype)
+            value = detached(value).astype(widened(self.dtype) if self._wide_grad else self.dtype)
         self._grad, self._grad_cleared, self._grad_lent = value, False, value is not None
 
     def _grad_ivar(self) -> Tensor | None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import elementwise, movement, rules
 from sampan.engine.ops.elementwise import where
@@ -26,6 +27,7 @@ def _power(x: Tensor, p: float) -> Tensor:
     return where(zero, 0.0 if p > 0 else math.inf, where(zero, 1, x) ** float(p))
 
 
+@as_operator("pnorm")
 @with_out
 def vector_norm(
     x: Tensor,
@@ -54,6 +56,7 @@ def vector_norm(
     return narrowed_like(result, x)
 
 
+@as_operator("pnorm")
 @aliased
 def matrix_norm(
     x: Tensor,
@@ -109,6 +112,7 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
     return matrix_norm(x, p) * matrix_norm(inverse(x), p)
 
 
+@as_operator("dist")
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The p-norm of x - y."""
     return vector_norm(x - y, p)
@@ -127,6 +131,7 @@ def cdist(
     return vector_norm(movement.unsqueeze(x, axes=(-2,)) - movement.unsqueeze(y, axes=(-3,)), p, -1)
 
 
+@as_operator("renorm")
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """`x` with each slice along an axis scaled down to a p-norm of at most `max_norm`."""
     others = [a for a in range(x.ndim) if a != rules.axis_index(axis, x.ndim)]

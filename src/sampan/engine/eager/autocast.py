@@ -30,6 +30,8 @@ def name_of(op: Operation, operands: Any, attrs: dict[str, Any]) -> str | None:
         return None
     if op.name == "sparse_embedding":
         return "embedding"
+    if op.name == "sparse_embedding":
+        return "embedding"
     if op.name not in ("conv", "conv_transpose"):
         return op.name
     name = "conv3d" if len(attrs["sliding"].strides) == 3 else "conv2d"
@@ -120,9 +122,10 @@ def as_operator(name: str, first_only: bool = False) -> Callable[[Function], Fun
             policy = this_thread.trace.autocast
             if policy is None:
                 return function(*args, **kwargs)
-            tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
+            named = [x for key, x in kwargs.items() if key != "out"]
+            tensors = [x for x in (*args, *named) if isinstance(x, Tensor)]
             if first_only:
-                tensors = [kwargs["x"]] if "x" in kwargs else tensors[:1]
+                tensors = [args[0] if args else kwargs.get("x", kwargs.get("input"))]
             with Precision():
                 dtype = policy.choice(name, tensors)
                 given = {id(x): _converted(x, dtype) for x in tensors}

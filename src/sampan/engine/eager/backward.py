@@ -15,7 +15,7 @@ from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import Edge, GradMode, GradNode, Hook, edge_of, fitted
 from sampan.engine.eager.tensor import Tensor, detached, on_storage
 from sampan.engine.ops.creation import full_like, zeros_like
-from sampan.engine.ops.elementwise import assign
+from sampan.engine.ops.elementwise import assign, widen
 
 Key = int | tuple[GradNode, int]  # of an edge; a tensor's `==` is elementwise, so leaves go by id
 
@@ -135,6 +135,8 @@ def accumulate(tensor: Tensor, g: Tensor) -> None:
     """Add `g` to a tensor's gradient, which shares its memory with nothing else."""
     trace = this_thread.trace
     replaces = False
+    if tensor._wide_grad:
+        g = g.with_values(widen(g)) if type(g) is RowGradient else widen(g)
     if type(g) is RowGradient or type(tensor._grad) is RowGradient:
         if tensor._grad is None or type(tensor._grad) is RowGradient:
             _accumulate_rows(trace, tensor, g)
@@ -188,12 +190,18 @@ def _own_copy(trace: Trace, g: Tensor) -> Tensor:
     return copy
 
 
+def blank_gradient(tensor: Tensor) -> Tensor:
+    """Zeros, in the dtype that a tensor's gradient is kept in."""
+    zeros = zeros_like(detached(tensor))
+    return widen(zeros) if tensor._wide_grad else zeros
+
+
 def _keep_for_replays(tensor: Tensor) -> None:
     """Replays write to one gradient, so clearing must fill that one rather than drop it."""
     tensor._grad_lent = True
     if tensor._grad is None and tensor._grad_cleared:
         with uncaptured():
-            tensor._grad, tensor._grad_cleared = zeros_like(detached(tensor)), False
+            tensor._grad, tensor._grad_cleared = blank_gradient(tensor), False
 
 
 def clear_in_capture(tensor: Tensor, keep: bool) -> None:
@@ -204,6 +212,8 @@ def clear_in_capture(tensor: Tensor, keep: bool) -> None:
         overwrite(grad, zeros_like(detached(grad)))
     if not keep:
         tensor._grad, tensor._grad_lent = None, False
+        if capture is not None and id(tensor) in capture.gradients:
+            set_row_gradient(tensor, None)
 
 
 def _propagate(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sampan.engine import settings
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.ordering import note_access, unchecked
 from sampan.engine.eager.recorder import Trace, forget_reads, placement, this_thread
 from sampan.engine.eager.storage import Storage
@@ -135,7 +136,11 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
 
     The result must have the target's shape; it is cast to the target's dtype.
     """
-    base, recording = base_of(target), this_thread.trace.grad_enabled
+    trace = this_thread.trace
+    if trace.autocast is not None:  # the target's dtype decides
+        with Precision():
+            return modify(target, compute, *args, **kwargs)
+    base, recording = base_of(target), trace.grad_enabled
     for tensor in (target, base) if recording else ():
         if tensor is not None and tensor._node is None and not tensor.stop_gradient:
             raise ValueError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops.creation import coordinates
@@ -51,6 +52,7 @@ def attend(
     return matmul(weights, value, tx=False, ty=False), weights
 
 
+@as_operator("flash_attn")
 @postponable
 def scaled_dot_product_attention(
     query: Tensor,

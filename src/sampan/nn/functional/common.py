@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+from sampan.engine.eager.autocast import following
 from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.tensor import Tensor
@@ -43,7 +44,7 @@ def linear(
     """x @ weight + bias, for a weight of shape [in, out]."""
     if bias is not None and x._type.ndim > 1 and weight._type.ndim > 1:
         return affine(x, weight, bias)
-    return x @ weight if bias is None else x @ weight + bias
+    return x @ weight if bias is None else (y := x @ weight) + following(bias, y)
 
 
 def bilinear(

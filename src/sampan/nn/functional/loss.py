@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import loss as ops
@@ -163,6 +164,7 @@ def _smoothed(label: Tensor, axis: int, epsilon: float) -> Tensor:
     return label * (1 - epsilon) + even
 
 
+@as_operator("cross_entropy")
 @aliased
 def cross_entropy(
     input: Tensor,
@@ -231,6 +233,7 @@ def _one_hot(column: Tensor, like: Tensor, axis: int, bounds: Bounds) -> Tensor:
     return cast(coordinates(like, axis=axis) == column, dtype=like.dtype)
 
 
+@as_operator("cross_entropy")
 def softmax_with_cross_entropy(
     logits: Tensor,
     label: Tensor,
@@ -250,6 +253,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax(logits, axis=axis)) if return_softmax else loss
 
 
+@as_operator("nll_loss")
 def nll_loss(
     input: Tensor,
     label: Tensor,
@@ -318,6 +322,7 @@ def kl_div(
 # Yes or no
 
 
+@as_operator("binary_cross_entropy")
 def binary_cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -330,6 +335,7 @@ def binary_cross_entropy(
     return reduced("binary_cross_entropy", loss if weight is None else loss * weight, reduction)
 
 
+@as_operator("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits(
     logit: Tensor,
     label: Tensor,
@@ -368,6 +374,7 @@ def sigmoid_focal_loss(
     return reduced("sigmoid_focal_loss", loss, reduction)
 
 
+@as_operator("log_loss")
 def log_loss(
     input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None
 ) -> Tensor:
@@ -419,6 +426,7 @@ def l1_loss(
     return reduced("l1_loss", abs(input - label), reduction)
 
 
+@as_operator("huber_loss")
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops.activation import relu
 from sampan.engine.ops.creation import coordinates
@@ -136,6 +137,7 @@ def triplet_margin_with_distance_loss(
     return reduced(what, relu(distance(input, positive) - far + margin), reduction)
 
 
+@as_operator("triplet_margin_loss")
 def triplet_margin_loss(
     input: Tensor,
     positive: Tensor,

@@ -7,6 +7,7 @@ import math
 import operator
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor
@@ -63,6 +64,7 @@ def _stored(caller: str, mean: Any, variance: Any, shape: Shape, count: int) -> 
     )
 
 
+@as_operator("batch_norm", first_only=True)
 @aliased
 def batch_norm(
     x: Tensor,
@@ -105,6 +107,7 @@ def batch_norm(
     return by_phase(by_batch, by_running)
 
 
+@as_operator("layer_norm", first_only=True)
 @aliased
 def layer_norm(
     x: Tensor,
@@ -122,6 +125,7 @@ def layer_norm(
     return _scaled("layer_norm", x, moments, weight, bias, shape, epsilon)
 
 
+@as_operator("group_norm", first_only=True)
 @aliased
 def group_norm(
     x: Tensor,
@@ -148,6 +152,7 @@ def group_norm(
     return movement.flatten(y, first=axis, last=axis + 1)
 
 
+@as_operator("instance_norm", first_only=True)
 @aliased
 def instance_norm(
     x: Tensor,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN, Shape, tensor_type
@@ -73,6 +74,7 @@ def repeated(x: Tensor, axis: int, times: int) -> Tensor:
     return flatten(expand(unsqueeze(x, axes=(axis + 1,)), shape=shape), first=axis, last=axis + 1)
 
 
+@as_operator("interpolate", first_only=True)
 @postponable
 def interpolate(
     x: Tensor,

@@ -7,6 +7,7 @@ import itertools
 import math
 import operator
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import rules
@@ -60,6 +61,7 @@ def _neighbours(position: Tensor, mode: str) -> list[tuple[Tensor, Tensor | floa
     return [(below, 1 - share), (below + 1, share)]
 
 
+@as_operator("grid_sampler")
 @postponable
 def grid_sample(
     x: Tensor,

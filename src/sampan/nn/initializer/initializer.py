@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.generator import Generator, default_generator
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor
@@ -30,11 +31,12 @@ class Initializer:
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
         if in_dynamic_mode() or not getattr(param, "persistable", False):
-            self.forward(param, block)
+            with Precision():
+                self.forward(param, block)
             return
         from sampan.static.parameters import initializing
 
-        with initializing(block):
+        with initializing(block), Precision():
             self.forward(param, block)
 
     def forward(self, var: Tensor, block: Any = None) -> None:

@@ -114,6 +114,8 @@ class State(Members):
             key = path if use_structured_name else tensor.name
             value = state_dict.get(key)
             value = None if value is None else _copy_of(value)
+            if value is not None and value.dtype is getattr(tensor, "_save_dtype", None):
+                value = elementwise.cast(value, dtype=tensor.dtype)  # as `amp.decorate` saved it
             if value is None or value.shape != tensor.shape:
                 reason = "is not found in the provided dict"
                 if value is not None:
