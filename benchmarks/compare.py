@@ -16,7 +16,7 @@ from pathlib import Path
 
 WORKLOADS = [
     *("static_fc", "mlp", "small_cnn", "resnet18", "mobilenet_infer"),
-    *("transformer", "transformer_ragged", "scalar_loop"),
+    *("transformer", "transformer_ragged", "scalar_loop", "deepfm"),
 ]
 IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 
@@ -32,7 +32,8 @@ def last_line(*command):
 
 
 def require_same_losses(pythons, workload):
-    ours, theirs = (last_line(*pythons[who], "losses.py", workload) for who in ("sampan", "paddle"))
+    ours = last_line(*pythons["sampan"], "losses.py", workload)
+    theirs = last_line(*pythons["paddle"], "losses.py", workload, "--dense")
     if any(abs(a - b) > 0.005 * max(map(abs, theirs)) for a, b in zip(ours, theirs, strict=True)):
         sys.exit(f"{workload}: Sampan computes {ours}, but Paddle {theirs}")
 

@@ -25,6 +25,7 @@ OPTIMIZERS = {
     "by_norm": functools.partial(optimizer.Momentum, grad_clip=nn.ClipGradByNorm(1.0)),
     "global": functools.partial(optimizer.SGD, grad_clip=nn.ClipGradByGlobalNorm(1.0)),
 }
+pytestmark = pytest.mark.filterwarnings("ignore:GradScaler has no effect")
 close = functools.partial(np.testing.assert_allclose, rtol=2e-5, atol=2e-6)
 
 
@@ -170,7 +171,8 @@ def test_a_bad_id_changes_no_weight(compiled):
 
 
 @pytest.mark.parametrize("make", [LAZY, *map(OPTIMIZERS.get, ["sgd", "adam", "global"])])
-def test_a_static_program_trains_as_dynamic_mode_does(make):
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_static_program_trains_as_dynamic_mode_does(make, scaled):
     expected = trained(make, True)
     main, startup = static.Program(), static.Program()
     paddle.enable_static()
@@ -179,8 +181,9 @@ def test_a_static_program_trains_as_dynamic_mode_does(make):
             ids = static.data("ids", [None, 1], "int64")
             rows = static.nn.sparse_embedding(ids, [12, 3], 0, param_attr=starting())
             assert list(rows.shape) == [-1, 3]
-            _, [(weight, grad)] = make(0.1).minimize(loss_of(rows))
-            assert grad.is_selected_rows() and grad.name == f"{weight.name}@GRAD"
+            scaler = paddle.amp.GradScaler(scaled, 64.0)
+            _, [(weight, grad)] = scaler.minimize(make(0.1), scaler.scale(loss_of(rows)))
+            assert grad.is_selected_rows() and (scaled or grad.name == f"{weight.name}@GRAD")
             executor = static.Executor()
             executor.run(startup)
             for batch in BATCHES:
@@ -213,12 +216,23 @@ def test_replays_train_as_dynamic_mode_does(make, captures_step):
     close(layer.weight.numpy(), trained(make, True))
 
 
+@pytest.fixture
+def memory_plans(monkeypatch):
+    plans, plan_memory = [], pipeline.plan_memory
+
+    def watched(layout, steps, replaced):
+        plans.append((steps, memory := plan_memory(layout, steps, replaced)))
+        return memory
+
+    monkeypatch.setattr(pipeline, "plan_memory", watched)
+    return plans
+
+
 @pytest.mark.parametrize("make", [LAZY, OPTIMIZERS["adagrad"], OPTIMIZERS["global"]])
-def test_no_step_walks_the_table(make, compiled, monkeypatch):
-    height, plans = 100_003, []
+def test_no_step_walks_the_table(make, compiled, memory_plans):
+    height = 100_003
     tables = [nn.Embedding(height, width, padding_idx=0, sparse=True) for width in (1, 9)]
     stepper = make(0.1, parameters=[layer.weight for layer in tables])
-    plan_memory = pipeline.plan_memory
 
     def step(count):
         ids = paddle.arange(count) * 7 % 50
@@ -226,14 +240,87 @@ def test_no_step_walks_the_table(make, compiled, monkeypatch):
         stepper.step()
         stepper.clear_grad()
 
-    def watched(layout, steps, replaced):
-        plans.append((steps, memory := plan_memory(layout, steps, replaced)))
-        return memory
-
     step(90)
-    monkeypatch.setattr(pipeline, "plan_memory", watched)
+    memory_plans.clear()
     step(91)
-    assert plans
-    for steps, memory in plans:
+    assert memory_plans
+    for steps, memory in memory_plans:
         assert not [node for node in memory.copies if node.size >= height]
         assert max(np.prod(m.nest.extents) for s in steps for m in s.all_members()) < height
+
+
+def test_a_later_check_does_not_make_a_step_copy_the_table(compiled, memory_plans):
+    layer = nn.Embedding(100_003, 4, sparse=True)
+    stepper, graph = optimizer.SGD(0.1, parameters=layer.parameters()), CUDAGraph()
+    ids = paddle.to_tensor([5, 8, 5])
+    graph.capture_begin()
+    looked_up(layer, ids).backward()
+    stepper.step()
+    classes = nn.functional.one_hot(ids + 1, 10)
+    graph.capture_end()
+    graph.replay()
+    assert classes.argmax(1).tolist() == [6, 9, 6]
+    assert memory_plans and not any(memory.copies for _, memory in memory_plans)
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_loss_scaling_unscales_the_rows_and_skips_an_overflow(captured):
+    layer, ids, factor = table(), paddle.to_tensor(BATCHES[0]), paddle.ones([])
+    stepper = LAZY(0.1, epsilon=1.0, parameters=layer.parameters())
+    scaler, graph = paddle.amp.GradScaler(init_loss_scaling=64.0), CUDAGraph()
+    if not scaler.is_enable():
+        pytest.skip("loss scaling needs a device: see test_on_a_virtual_gpu")
+
+    def step():
+        scaler.scale(looked_up(layer, ids) * factor).backward()
+        assert layer.weight.grad.is_selected_rows()
+        scaler.step(stepper)
+        scaler.update()
+        stepper.clear_grad()
+
+    if captured:
+        graph.capture_begin()
+        step()
+        graph.capture_end()
+    for batch in BATCHES:
+        for gain in (np.inf, 1):
+            ids.set_value(batch)
+            factor.set_value(np.array(gain, "float32"))
+            graph.replay() if captured else step()
+    close(layer.weight.numpy(), trained(functools.partial(LAZY, epsilon=1.0), True))
+
+
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_autocast_keeps_the_gradient_sparse(level):
+    layer = table()
+    with paddle.amp.auto_cast(level=level, dtype="bfloat16"):
+        rows = layer(paddle.to_tensor([3, 1]))
+    rows.sum().backward()
+    assert layer.weight.grad.rows() == [3, 1]
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_to_static_trains_as_dynamic_mode_does(full_graph):
+    converted = functools.cache(
+        lambda layer: paddle.jit.to_static(lambda ids: loss_of(layer(ids)), full_graph=full_graph)
+    )
+    close(
+        trained(LAZY, True, lambda layer, ids: converted(layer)(ids).backward()),
+        trained(LAZY, True),
+    )
+
+
+def test_on_a_virtual_gpu(run_code):
+    chosen = "loss_scaling or replays or static_program or master_weights"
+    code = f"import sys, pytest; sys.exit(pytest.main(['-q', {__file__!r}, '-k', {chosen!r}]))"
+    done = run_code(code, check=False, SAMPAN_VIRTUAL="gpu:2", SAMPAN_CHECK_RACES="1")
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout
+
+
+def test_the_gradient_keeps_its_own_ids_and_values(exec_mode):
+    layer, ids, seed = table(), paddle.to_tensor([3, 1]), paddle.ones([2, 3])
+    nn.functional.embedding(ids, layer.weight, sparse=True).backward(seed)
+    ids.add_(paddle.ones_like(ids))
+    seed.zero_()
+    assert layer.weight.grad.rows() == [3, 1]
+    close(layer.weight.grad.numpy(), np.ones((2, 3)))
