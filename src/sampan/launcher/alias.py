@@ -16,6 +16,15 @@ def _real_name(name: str) -> str:
     return "sampan" + name.removeprefix("paddle")
 
 
+def _serve(name: str, real: ModuleType) -> None:
+    sys.modules[name] = real
+    # Importing a submodule would replace a function of the same name, such as `amp.auto_cast`.
+    for key, value in list(vars(real).items()):
+        hidden = sys.modules.get(f"{real.__name__}.{key}")
+        if hidden is not None and hidden is not value:
+            _serve(f"{name}.{key}", hidden)
+
+
 class _Alias:
     """A finder and loader. Going first, it keeps Python from loading a module a second time."""
 
@@ -31,7 +40,7 @@ class _Alias:
 
     def exec_module(self, module: ModuleType) -> None:
         # An import returns whatever is in sys.modules afterwards, so the real module stays as it is.
-        sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
+        _serve(module.__name__, importlib.import_module(_real_name(module.__name__)))
 
     def get_code(self, name: str) -> CodeType | None:
         """For `python -m paddle.x`."""
@@ -43,4 +52,4 @@ def install() -> None:
     """Serve `paddle` from Sampan in this process."""
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
-    sys.modules["paddle"] = sampan
+    _serve("paddle", sampan)
