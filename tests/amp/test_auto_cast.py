@@ -189,3 +189,8 @@ def test_to_static_keeps_a_program_for_each_policy():
     np.testing.assert_array_equal(values(y), values(expected))
     y.sum().backward()
     assert layer.weight.grad.dtype == converted(x).dtype == FULL
+
+
+def test_importing_the_module_auto_cast_keeps_the_function(run_code):
+    code = "from paddle.amp.auto_cast import amp_guard; import paddle"
+    run_code(f"{code}; assert paddle.amp.auto_cast is amp_guard")

@@ -120,7 +120,7 @@ class AmpScaler:
         self._incr_every_n_steps = incr_every_n_steps
         self._decr_every_n_nan_or_inf = decr_every_n_nan_or_inf
         self._use_dynamic_loss_scaling = self._enable and use_dynamic_loss_scaling
-        self._first: tuple[float, int, int] = (float(self._init_loss_scaling), 0, 0)
+        self._first: tuple[Any, ...] = (float(self._init_loss_scaling), 0, 0)
         self._tensors: _State | None = None
         self._stages: dict[Any, OptimizerState] = {}
         self._overflows: dict[Any, Tensor] = {}

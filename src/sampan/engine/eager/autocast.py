@@ -123,7 +123,7 @@ def as_operator(name: str, first_only: bool = False) -> Callable[[Function], Fun
             if policy is None:
                 return function(*args, **kwargs)
             named = [x for key, x in kwargs.items() if key != "out"]
-            tensors = [x for x in (*args, *named) if isinstance(x, Tensor)]
+            tensors: list[Any] = [x for x in (*args, *named) if isinstance(x, Tensor)]
             if first_only:
                 tensors = [args[0] if args else kwargs.get("x", kwargs.get("input"))]
             with Precision():

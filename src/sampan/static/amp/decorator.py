@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -120,8 +119,10 @@ def _by_level(
     half = half_dtype("decorate", dtype)
     if level == "O0" or not is_honoured("static.amp.decorate", half, 5):
         return OptimizerWithMixedPrecision(optimizer, None, _Scaler(False))
-    options = {"use_fp16_guard": use_amp_guard, "level": level, "use_promote": use_promote}
-    rewrite = functools.partial(cast_model_to_fp16, amp_lists=amp_lists, dest_type=half, **options)
+
+    def rewrite(program: Program) -> None:
+        cast_model_to_fp16(program, amp_lists, use_amp_guard, half, level, use_promote)
+
     dynamic = use_dynamic_loss_scaling is not False
     every = incr_every_n_steps, decr_every_n_nan_or_inf
     scales = half is dtypes.float16  # bfloat16 has the range of float32
