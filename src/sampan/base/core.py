@@ -6,6 +6,8 @@ import enum
 from types import SimpleNamespace
 
 from sampan import device
+from sampan.engine import settings as _settings
+from sampan.engine.eager import recorder as _recorder
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.runtime.devices import of_kind as _of_kind
@@ -66,6 +68,23 @@ def is_float16_supported(place: object) -> bool:
 def is_bfloat16_supported(place: object) -> bool:
     """True: every device has bfloat16 tensors."""
     return True
+
+
+def enable_layout_autotune() -> None:
+    """Let results stay in the order that computes fastest, as they do by default."""
+    _recorder.flush()
+    _settings.tunes_layout = True
+
+
+def disable_layout_autotune() -> None:
+    """Keep results in the layout that their shape declares."""
+    _recorder.flush()
+    _settings.tunes_layout = False
+
+
+def use_layout_autotune() -> bool:
+    """Whether layouts are tuned."""
+    return _settings.tunes_layout
 
 
 _HOMES = {

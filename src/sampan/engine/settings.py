@@ -1,4 +1,4 @@
-"""The environment variables that steer the engine, read once at import."""
+"""The environment variables that steer the engine, read once at import, and its switches."""
 
 import os
 import re
@@ -17,6 +17,11 @@ exec_mode = _choice("SAMPAN_EXEC", *EXEC_MODES)
 isa = _choice("SAMPAN_ISA", "native", "avx2", "sse")
 debug = int(_choice("SAMPAN_DEBUG", "0", "1", "2", "3"))
 check_races = _choice("SAMPAN_CHECK_RACES", "0", "1") == "1"
+
+# `incubate.autotune` sets these two.
+tunes_layout = True  # whether results may lie in another order than the declared one
+ESTIMATED, KEPT, TIMED = range(3)  # a product's blocks: by a model, by earlier timings, by new ones
+tiles = ESTIMATED
 
 
 def parse_virtual(text: str) -> tuple[str, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ from sampan.engine import settings
 from sampan.engine.backends.reference import operation_evaluator
 from sampan.engine.codegen.target import target_for
 from sampan.engine.compiler.lower import lower
-from sampan.engine.compiler.pipeline import compile_graph
+from sampan.engine.compiler.pipeline import Options, compile_graph
 from sampan.engine.ir.verify import format_graph
-from sampan.engine.runtime import debug
+from sampan.engine.runtime import debug, tuning
 from sampan.engine.runtime.lru import Cache
 from sampan.engine.runtime.replay import Executable
 from sampan.engine.runtime.threads import thread_count
@@ -24,6 +25,8 @@ class Request(NamedTuple):
     outputs: tuple[int, ...]  # the numbers of the values that are wanted
     replaces: tuple[int, ...]  # for each, the input that it supersedes, or -1
     isa: str
+    tunes_layout: bool
+    tiles: int
     unchecked: frozenset[int] = frozenset()
 
 
@@ -50,7 +53,9 @@ def executable(request: Request) -> Executable:
             if type_ is not None and type_.weak
         )
         target = target_for(request.isa)
-        plan = compile_graph(lowered, len(formats), request.replaces, target, thread_count())
+        choose = functools.partial(tuning.choose, request.tiles, target)
+        options = Options(target, thread_count(), request.tunes_layout, choose)
+        plan = compile_graph(lowered, len(formats), request.replaces, options)
         if settings.debug:
             debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
         found = Executable(plan, target, len(inputs), formats)
@@ -80,4 +85,6 @@ def _why_new(request: Request) -> str:
         return (
             f"the closest starts alike but has {len(closest.code)} entries, not {len(request.code)}"
         )
+    if (request.tunes_layout, request.tiles) != (closest.tunes_layout, closest.tiles):
+        return "the same operations were cached under other tuning settings"
     return "the same operations were cached, but other results of them are still in use"

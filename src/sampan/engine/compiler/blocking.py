@@ -87,8 +87,12 @@ def product_tiling(
     by_parts: bool,
     target: Target,
     threads: int,
+    rank: int = 0,
 ) -> Tiling:
-    """The tiling with the least estimated time for (independent products, m, n, k)."""
+    """The tiling with the least estimated time for (independent products, m, n, k).
+
+    Each further `rank` is the best whose block is unlike the earlier ones', while there is any.
+    """
     products, m, n, k = sizes
     lanes = target.vector_bytes // itemsize
     vectors = min(target.registers // 8, ceil_div(n, lanes))
@@ -125,4 +129,12 @@ def product_tiling(
         )
         if block_m * block_n * itemsize <= C_BYTES
     ]
-    return Tiling(rows, vectors, *min(blocks, key=time), block_k)
+    best = min(blocks, key=time)
+    for _ in range(rank):
+        blocks = [block for block in blocks if _unlike(block, best)]
+        best = min(blocks, key=time, default=best)
+    return Tiling(rows, vectors, *best, block_k)
+
+
+def _unlike(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    return any(2 * max(pair) >= 3 * min(pair) for pair in zip(one, other, strict=True))

@@ -4,6 +4,8 @@ Every computed value gets a dense layout, which follows its operands' so that a 
 convolution result stays that way through everything after it. Views become strides on the memory
 of their base; one that the layout cannot express gets a row-major copy. Long sums, whose shape in
 memory depends on the layout too, are split here into parts and a sum of the parts.
+
+Without tuning, elementwise values and all of a plan's results are row-major.
 """
 
 from __future__ import annotations
@@ -46,8 +48,10 @@ def _order(shape: Shape, strides: Shape) -> Order | None:
 class Layout:
     """The graph with its copies added, and an access for each of its nodes."""
 
-    def __init__(self, inputs: dict[Node, Order | None], origins: dict[Node, int]) -> None:
-        self.inputs, self.origins = inputs, origins
+    def __init__(
+        self, inputs: dict[Node, Order | None], origins: dict[Node, int], tuned: bool
+    ) -> None:
+        self.inputs, self.origins, self.tuned = inputs, origins, tuned
         self.nodes: list[Node] = []
         self.outputs: list[Node] = []  # each is a dense view of all of an owner of its own
         self.access: dict[Node, Access] = {}
@@ -116,7 +120,7 @@ class Layout:
                 self.results.setdefault(node.inputs[0], []).append(node)
 
     def _followed_order(self, node: Node) -> Order | None:
-        for x in node.inputs:
+        for x in node.inputs if self.tuned else ():
             if x.shape == node.shape and (order := self.order(x)) is not None:
                 return order
         return None
@@ -182,7 +186,7 @@ class Layout:
     def add_output(self, node: Node, taken: set[Node]) -> None:
         """Make sure that a result fills a buffer that no other result or input has."""
         owner, (shape, strides, offset), shift = self.access[node]
-        order = self.order(node)
+        order = self.order(node) if self.tuned else None
         dense = views.same_strides(shape, strides, views.dense_strides(shape, order))
         fills = dense and node.size == owner.size and not offset and shift is None
         if not fills or owner in taken or owner.op in ("input", "scalar", "extent"):
@@ -196,10 +200,10 @@ class Layout:
 
 
 def assign_layouts(
-    graph: Graph, inputs: dict[Node, Order | None], origins: dict[Node, int]
+    graph: Graph, inputs: dict[Node, Order | None], origins: dict[Node, int], tuned: bool
 ) -> Layout:
     """Lay out a graph, whose nodes are changed to read the copies that this adds."""
-    layout = Layout(inputs, origins)
+    layout = Layout(inputs, origins, tuned)
     for node in graph.nodes:
         layout.place(node)
     taken: set[Node] = set()

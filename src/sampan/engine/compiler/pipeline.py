@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from sampan.engine.codegen.kernels import ARENA, FIRST_BUFFER, NO_SHIFT, SCRATCH_BYTES
 from sampan.engine.codegen.target import Target
@@ -15,6 +16,15 @@ from sampan.engine.compiler.memory import Block, Memory, plan_memory
 from sampan.engine.compiler.plan import Address, HostArray, HostStep, Launch, Plan
 from sampan.engine.compiler.product_launch import product_launch
 from sampan.engine.ir.graph import Node
+
+
+class Options(NamedTuple):
+    """What a plan depends on besides its graph."""
+
+    target: Target
+    threads: int
+    tunes_layout: bool
+    choose: Callable[[Callable[[int], Launch]], Launch]  # among a product's numbered candidates
 
 
 class _Table:
@@ -50,14 +60,14 @@ def _host_step(layout: Layout, table: _Table, call: Node) -> HostStep:
     return HostStep(call.attr, [array(x) for x in call.inputs], results)
 
 
-def _step(
-    context: Context, table: _Table, group: Group, target: Target, threads: int
-) -> Launch | HostStep:
+def _step(context: Context, table: _Table, group: Group, options: Options) -> Launch | HostStep:
     if group.anchor is None:
         return loop_launch(context, group)
     if group.anchor.node.op == "host":
         return _host_step(context.layout, table, group.anchor.node)
-    return product_launch(context, group, target, threads)
+    return options.choose(
+        lambda rank: product_launch(context, group, options.target, options.threads, rank)
+    )
 
 
 def _position(group: Group, origins: dict[Node, int]) -> int:
@@ -72,12 +82,11 @@ def compile_graph(
     lowered: Lowered,
     scalars: int,
     replaces: Sequence[int],
-    target: Target,
-    threads: int,
+    options: Options,
 ) -> Plan:
     """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1."""
     graph, inputs, origins = lowered
-    layout = assign_layouts(graph, inputs, origins)
+    layout = assign_layouts(graph, inputs, origins, options.tunes_layout)
     owners, numbered = [layout.access[node].owner for node in layout.outputs], list(inputs)
     replaced = {x: numbered[old] for x, old in zip(owners, replaces, strict=True) if old >= 0}
     inlined = choose_inlined(layout)
@@ -94,7 +103,7 @@ def compile_graph(
             if node in memory.copies:
                 source, copy = (table.address(layout.access[x]) for x in (node.inputs[0], node))
                 steps.append(copy_launch(source, copy, node))
-        steps.append(_step(context, table, group, target, threads))
+        steps.append(_step(context, table, group, options))
         positions += [_position(group, origins)] * (len(steps) - len(positions))
 
     outputs = []

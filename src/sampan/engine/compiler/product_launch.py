@@ -19,7 +19,9 @@ def _walk(axes: list[int], extents: list[int], strides: list[int]) -> list[tuple
     return list(zip(shape, steps, strict=True))[::-1] or [(1, 0)]
 
 
-def product_launch(context: Context, group: Group, target: Target, threads: int) -> Launch:
+def product_launch(
+    context: Context, group: Group, target: Target, threads: int, rank: int
+) -> Launch:
     """The launch for a group's product, with the group's other members as its epilogue."""
     assert group.anchor is not None
     node, access = group.anchor.node, context.layout.access
@@ -47,7 +49,13 @@ def product_launch(context: Context, group: Group, target: Target, threads: int)
     packing = "n" if walks["b_n"] == [(n, 1)] else "k" if in_squares else "neither"
     depth, products = blocking.part_depth(k, parts), batches * max(parts, 1)
     tiling = blocking.product_tiling(
-        (products, m, n, min(depth, k)), itemsize, packing, bool(group.reducing), target, threads
+        (products, m, n, min(depth, k)),
+        itemsize,
+        packing,
+        bool(group.reducing),
+        target,
+        threads,
+        rank,
     )
     stored = node in context.stored
     words = {

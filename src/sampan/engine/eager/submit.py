@@ -40,7 +40,8 @@ def _compute(trace: Trace, waiting: dict[Storage, int], unchecked: frozenset[int
         inputs[s][1] if s in inputs and (plain or is_spare(s, others)) else -1 for s in waiting
     ]
     refs = tuple(waiting.values())
-    request = cpu.Request(tuple(trace.code), refs, tuple(replaces), settings.isa, unchecked)
+    switches = (settings.isa, settings.tunes_layout, settings.tiles)
+    request = cpu.Request(tuple(trace.code), refs, tuple(replaces), *switches, unchecked)
     run = Run(
         cpu.executable(request),
         trace.buffers,

@@ -1,4 +1,4 @@
-"""The devices. A virtual one is this processor under a device's rules, with its own memory count."""
+"""The devices. A virtual one is this processor under a device's rules, with its own memory."""
 
 from __future__ import annotations
 
