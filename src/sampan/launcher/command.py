@@ -11,6 +11,7 @@ from sampan.engine import settings
 
 USAGE = """\
 usage: sampan run [OPTION ...] SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
+       sampan doctor [--virtual KIND:N]
        sampan --version
 
 `sampan run` is `python`, except that `import paddle` gives Sampan, in child processes too.
@@ -19,7 +20,9 @@ Python's own options, such as -u, may come before the script, as do these:
   --virtual KIND:N  run on N virtual devices: this processor, under a device's rules.
                     KIND is gpu, rocm, xpu, npu or a custom device's name
   --check-races     stop at the first conflicting accesses of two streams that no wait orders
-  --profile FILE    print time by kernel and by line, and write a Chrome/Perfetto trace to FILE"""
+  --profile FILE    print time by kernel and by line, and write a Chrome/Perfetto trace to FILE
+
+`sampan doctor` describes this installation, and trains a small model on each device."""
 
 _HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
@@ -106,13 +109,24 @@ def run(arguments: list[str]) -> NoReturn:
     os.execv(sys.executable, [sys.executable, *options, *program])
 
 
+def doctor(arguments: list[str]) -> NoReturn:
+    """Become the examination, in a process that reads the settings afresh."""
+    variables, options, program = _split(arguments)
+    if options or program or variables.keys() - {"SAMPAN_VIRTUAL"}:
+        _fail(f"doctor takes only --virtual, but got {' '.join(arguments)!r}")
+    command = [sys.executable, "-P", "-m", "sampan.launcher.doctor"]
+    os.execve(sys.executable, command, os.environ | variables)
+
+
 def main() -> None:
     """Read the command line and act on it."""
     command, *arguments = sys.argv[1:] or [""]
-    if {command, *(arguments[:1] if command == "run" else ())} & {"-h", "--help"}:
+    if {command, *(arguments[:1] if command in ("run", "doctor") else ())} & {"-h", "--help"}:
         print(USAGE)
     elif command == "--version":
         print(f"sampan {metadata.version('sampan')}")
+    elif command == "doctor":
+        doctor(arguments)
     elif command != "run":
         _fail(f"there is no command {command!r}" if command else "name a command")
     else:

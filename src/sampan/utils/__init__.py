@@ -10,6 +10,7 @@ __getattr__, __dir__ = _lazy_names(
         "map_structure": "sampan.utils.layers_utils",
         "pack_sequence_as": "sampan.utils.layers_utils",
         "require_version": "sampan.utils.versions",
+        "run_check": "sampan.utils.install_check",
         "try_import": "sampan.utils.lazy_import",
     },
 )
