@@ -12,7 +12,7 @@ from sampan import nn
 from sampan.engine import settings
 from sampan.engine.backends import cpu
 from sampan.engine.codegen.kernels import STRIDED, LoopKernel, ProductKernel
-from sampan.engine.runtime import disk_cache, tuning
+from sampan.engine.runtime import disk_cache, threads, tuning
 from sampan.engine.runtime.lru import Cache
 from sampan.incubate import autotune
 from sampan.incubate.autotune import set_config
@@ -168,7 +168,7 @@ def test_a_loader_takes_workers_while_they_pay(monkeypatch, seconds, chosen):
         return seconds[workers]
 
     monkeypatch.setattr(loader_tuning, "_seconds", pretend)
-    monkeypatch.setattr(loader_tuning, "thread_count", lambda: 16)
+    monkeypatch.setattr(threads, "thread_count", lambda: 16)
     set_config({"dataloader": {"enable": True, "tuning_steps": 2}})
     assert paddle.io.DataLoader(Noisy(), batch_size=3).num_workers == chosen
     assert paddle.io.DataLoader(Noisy(), num_workers=1).num_workers == 1

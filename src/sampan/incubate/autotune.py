@@ -11,7 +11,7 @@ from typing import Any
 
 from sampan.engine import settings
 from sampan.engine.eager import recorder
-from sampan.engine.runtime import tuning
+from sampan.engine.runtime import tuning_range
 from sampan.io.dataloader import _tuning as loader_tuning
 
 __all__ = ["set_config"]
@@ -100,7 +100,7 @@ def _apply(values: dict[str, Any]) -> None:
     if values.keys() & {"kernel.enable", "kernel.tuning_range"}:
         if values.get("kernel.enable", settings.tiles != settings.ESTIMATED):
             first, last = _amounts["kernel.tuning_range"]
-            tuning.start(range(first, last + 1))
+            tuning_range.start(range(first, last + 1))
         else:
             settings.tiles = settings.ESTIMATED
     tunes_loaders = values.get("dataloader.enable", loader_tuning.steps > 0)

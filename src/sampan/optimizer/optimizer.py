@@ -19,7 +19,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
 from sampan.engine.ops.elementwise import cast, where
-from sampan.engine.runtime import tuning
+from sampan.engine.runtime import tuning_range
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, Pairs
 from sampan.optimizer import _state
@@ -223,7 +223,7 @@ class Optimizer(Hooks):
         overwrite_together(writes)
         states.update(created)
         if settings.tiles and recorder.this_thread.trace.builder is None:
-            tuning.count_step()
+            tuning_range.count_step()
 
     def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
         clip = group.get("grad_clip", self._grad_clip)

@@ -24,23 +24,7 @@ _ROUNDS = 5
 _MARGIN = 0.97  # the estimate's choice stands unless another is clearly faster
 _ITEM_BYTES = 8  # the widest element
 
-_steps = range(0)  # those in which new products are timed, counted from 1
-_step = 1
 _choices: dict[str, int] = {}
-
-
-def start(steps: range) -> None:
-    """Begin to count steps. New products are timed in those given; kept choices serve in all."""
-    global _steps, _step
-    _steps, _step = steps, 0
-    count_step()
-
-
-def count_step() -> None:
-    """Note that a training step has ended."""
-    global _step
-    _step += 1
-    settings.tiles = settings.TIMED if _step in _steps else settings.KEPT
 
 
 def choose(tiles: int, target: Target, candidate: Callable[[int], Launch]) -> Launch:

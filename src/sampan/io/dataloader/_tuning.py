@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sampan.engine.eager.generator import default_generator
-from sampan.engine.runtime.threads import thread_count
 from sampan.io.dataloader._pool import Pool
 from sampan.io.dataloader.batch_sampler import BatchSampler
 from sampan.io.dataloader.fetcher import Fetcher
@@ -26,6 +25,8 @@ steps = 0  # the batches that are timed; 0 while tuning is off
 
 def fastest_worker_count(loader: DataLoader) -> int:
     """0, 2, 4, 8... for as long as more workers pay. The sampler and the seeds stay as they are."""
+    from sampan.engine.runtime.threads import thread_count  # not with the module: it loads LLVM
+
     sampler = loader.batch_sampler
     size = getattr(sampler, "batch_size", None) if isinstance(sampler, BatchSampler) else None
     if not size or not hasattr(loader.dataset, "__len__"):
