@@ -328,3 +328,9 @@ def test_a_replay_goes_on_from_a_loaded_checkpoint():
         for owner, state in zip(owners, saved, strict=True):
             owner.set_state_dict(state)
     np.testing.assert_equal(*runs)
+
+
+def test_a_wrapped_function_sees_its_write_through_another_argument():
+    wrapped, x = wrap_cuda_graph(lambda a, b: a.add_(b) + b), paddle.ones([1])
+    assert wrapped(paddle.ones([1]), paddle.ones([1])).item() == 3
+    assert (wrapped(x, x).item(), x.item()) == (4, 2)

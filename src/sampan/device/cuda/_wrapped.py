@@ -98,6 +98,11 @@ class _Graphs:
         finally:
             capture.cancel()
 
+    def writes_shared(self, given: Sequence[Tensor]) -> bool:
+        """Whether it changes an argument that shares memory with another, as their copies don't."""
+        written = [given[position]._storage for position in self.changed]
+        return any(sum(x._storage is storage for x in given) > 1 for storage in written)
+
     def is_busy(self) -> bool:
         """Whether an earlier call's backward pass is still to come."""
         context = self.borrower()
@@ -158,9 +163,10 @@ def graphed(
         graphs = known.get(key)
         if graphs is None:
             known.put(key, graphs := _Graphs(function, arguments, all_threads), 1)
-        elif graphs.is_busy():
+        given = _tensors(arguments)
+        if graphs.is_busy() or graphs.writes_shared(given):
             return function(*args, **kwargs)
-        results = iter(_Replay.apply(graphs, *_tensors(arguments), *graphs.weights))
+        results = iter(_Replay.apply(graphs, *given, *graphs.weights))
         leaves = [next(results) if isinstance(y, Tensor) else y for y in flatten(graphs.returned)]
         return pack_sequence_as(graphs.returned, leaves)
 
