@@ -20,7 +20,7 @@ from sampan.engine.eager.tensor import Tensor, on_storage, upload
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops.rules import agree
-from sampan.engine.runtime import devices
+from sampan.engine.runtime import devices, tuning_range
 from sampan.engine.runtime.buffers import Array, allocate, size_class
 from sampan.engine.runtime.devices import Device
 from sampan.static.builder import default_main_program, dynamic_mode
@@ -113,8 +113,11 @@ class _Run:
         self.viewed = [name for name, s in self.fed.items() if s.type.dtype is dtypes.bfloat16]
         self.externals = [s.external for s in self.routine.inputs if s.external is not None]
         self.recording: Recording | None = None
+        self.startup = program if self.routine.lasting and not self.routine.inputs else None
 
     def __call__(self, feeds: dict[str, Array], capturing: bool) -> list[Tensor]:
+        if self.startup is not None:  # with a seed of its own, it gives the same values each time
+            self.startup.global_seed(self.startup.random_seed)
         for name in self.viewed:
             feeds[name] = feeds[name].view(dtypes.bfloat16.numpy)
         for name in self.kept:
@@ -151,6 +154,7 @@ class _Run:
             self.inlets.append((name, storage))
         read, overwritten = self._held(self.routine.inputs), self._held(self.routine.lasting)
         with self._interpreting():
+            self.routine.arrange_weights(self.scope)
             capture = Capture(self.device)
             try:
                 arguments = [on_storage(storage, storage.type) for _, storage in self.inlets]
@@ -222,6 +226,8 @@ class Executor:
                 for rate in program.rates.values():
                     rate.update(scope, self._device, capture is not None)
                 results = run(feeds, capture is not None)
+                if settings.tiles:
+                    tuning_range.count_step()
                 if return_numpy:
                     return [x.numpy() for x in results]
                 return [ScopeTensor(x)._copy() for x in results]
@@ -240,7 +246,12 @@ class Executor:
 
     @staticmethod
     def _one_feed(feed: Any) -> Mapping[str, Any]:
-        if isinstance(feed, list | tuple) and len(feed) == 1:
+        if isinstance(feed, list | tuple) and all(isinstance(x, Mapping) for x in feed):
+            if len(feed) != 1:
+                raise AssertionError(
+                    f"run: a list as feed has a dict for each place, and an executor has one "
+                    f"place, but the list has {len(feed)}"
+                )
             feed = feed[0]
         if not isinstance(feed, Mapping):
             raise TypeError(f"run: feed must be a dict by name, but got {type(feed).__name__}")

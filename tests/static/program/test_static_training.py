@@ -194,3 +194,14 @@ def test_a_convolution_weight_is_laid_out_as_in_dynamic_mode(started):
         twin(paddle.to_tensor(images)).numpy()
     order = static.global_scope().peek(layer.weight.name)._storage.order
     assert order == twin.weight._storage.order is not None
+
+
+def test_a_seeded_startup_program_gives_the_same_weights_each_time():
+    startup, weight, found = static.default_startup_program(), nn.Linear(4, 4).weight, []
+    executor = static.Executor()
+    for seed in (5, None, 0, None):
+        if seed is not None:
+            startup.random_seed = seed
+        executor.run(startup)
+        found.append(np.array(static.global_scope().var(weight.name).get_tensor()).tolist())
+    assert found[0] == found[1] != found[2] != found[3]
