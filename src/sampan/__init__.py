@@ -26,6 +26,7 @@ _HOMES = {
         get_flags in_dynamic_mode seed set_default_dtype set_flags""",
     "sampan.framework.io": "load save",
     "sampan.framework.random": "get_cuda_rng_state get_rng_state set_cuda_rng_state set_rng_state",
+    "sampan.legacy.reader": "batch",
     "sampan.nn.param_attr": "ParamAttr",
     "sampan.nn.parameter": "create_parameter",
     "sampan.utils.dlpack": "from_dlpack to_dlpack",

@@ -30,7 +30,7 @@ def lazy_names(
         elif path and _is_public(name) and importlib.util.find_spec(f"{package}.{name}"):
             found = importlib.import_module(f"{package}.{name}")
         else:
-            public = f"paddle{package.removeprefix('sampan')}.{name}"
+            public = f"paddle{package.removeprefix('sampan').removeprefix('.legacy')}.{name}"
             raise AttributeError(f"Sampan has no {public}", name=name, obj=module)
         setattr(module, name, found)
         return found

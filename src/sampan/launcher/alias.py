@@ -1,10 +1,11 @@
-"""Makes `paddle.x.y` another name for the module `sampan.x.y`."""
+"""Other names for modules: above all, `paddle.x.y` for `sampan.x.y`."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
@@ -25,11 +26,25 @@ def _serve(name: str, real: ModuleType) -> None:
             _serve(f"{name}.{key}", hidden)
 
 
-class _Alias:
+class Alias:
     """A finder and loader. Going first, it keeps Python from loading a module a second time."""
 
+    def __init__(self, package: str, real_name: Callable[[str], str]) -> None:
+        """`real_name` is given what follows `package.` in the name of a module."""
+        self._prefix, self._translate = f"{package}.", real_name
+
+    def _real_name(self, name: str) -> str:
+        return self._translate(name.removeprefix(self._prefix))
+
+    def install(self) -> None:
+        """Serve the package's modules in this process."""
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        real = importlib.util.find_spec(_real_name(name)) if name.startswith("paddle.") else None
+        if not name.startswith(self._prefix):
+            return None
+        real = importlib.util.find_spec(self._real_name(name))
         if real is None:
             return None
         is_package = real.submodule_search_locations is not None
@@ -39,17 +54,19 @@ class _Alias:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        # An import returns whatever is in sys.modules afterwards, so the real module stays as it is.
-        _serve(module.__name__, importlib.import_module(_real_name(module.__name__)))
+        # An import returns what is in sys.modules afterwards, so the real module stays as it is.
+        _serve(module.__name__, importlib.import_module(self._real_name(module.__name__)))
 
     def get_code(self, name: str) -> CodeType | None:
         """For `python -m paddle.x`."""
-        real: Any = importlib.util.find_spec(_real_name(name))
+        real: Any = importlib.util.find_spec(self._real_name(name))
         return real.loader.get_code(real.name)
+
+
+_PADDLE = Alias("paddle", "sampan.{}".format)
 
 
 def install() -> None:
     """Serve `paddle` from Sampan in this process."""
-    if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Alias())
+    _PADDLE.install()
     _serve("paddle", sampan)

@@ -1,0 +1,44 @@
+"""Old names that load on first use, and old names that are refused."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from sampan.lazy import lazy_names
+
+
+def _by_name(groups: Mapping[str, str]) -> dict[str, str]:
+    return {name: key for key, names in groups.items() for name in names.split()}
+
+
+def _refusal(name: str, reason: str) -> type:
+    """A class, so that it can be imported and tested against, which cannot be called."""
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{name}: {reason}")
+
+    return type(name, (), {"__new__": refuse, "__doc__": f"Refused: {reason}."})
+
+
+def old_names(
+    module: str,
+    homes: Mapping[str, str],
+    refused: Mapping[str, str] | None = None,
+    moved: Mapping[str, str] | None = None,
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`.
+
+    `homes` lists names by the module that has them, and `refused` by the reason. `moved` maps a
+    name to the module that it means.
+    """
+    find, names = lazy_names(module, _by_name(homes))
+    reasons, modules = _by_name(refused or {}), moved or {}
+
+    def find_old(name: str) -> Any:
+        if name in modules:
+            return importlib.import_module(modules[name])
+        return _refusal(name, reasons[name]) if name in reasons else find(name)
+
+    return find_old, names
