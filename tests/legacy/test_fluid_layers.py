@@ -17,7 +17,7 @@ WINDOWS = X.reshape(2, 3, 2, 2, 2, 2)
 
 CASES = {
     "axis": (
-        lambda x: L.elementwise_add(x, L.assign(C), 1, "relu"),
+        lambda x: L.elementwise_add(x, L.assign(input=C), 1, "relu"),
         [X],
         np.maximum(X + C[:, None, None], 0),
     ),
@@ -168,6 +168,13 @@ def test_an_optimizer_steps_like_the_current_one(kind):
             optimizer.minimize(loss)
     assert not np.allclose(weights[0].numpy(), M)
     np.testing.assert_array_equal(weights[0].numpy(), weights[1].numpy())
+
+
+def test_a_loop_counts_in_place():
+    with fluid.program_guard(fluid.Program()):
+        start, end = (L.fill_constant([1], "int64", n) for n in (0, 5))
+        count = L.while_loop(lambda i: L.less_than(i, end), lambda i: [L.increment(i)], [start])
+        assert fluid.Executor().run(fetch_list=count)[0].tolist() == [5]
 
 
 def test_what_is_missing_is_refused_by_name():

@@ -123,6 +123,8 @@ from paddle.fluid.executor import Executor, global_scope
 from paddle.fluid.param_attr import ParamAttr
 from paddle.fluid.initializer import MSRA
 from paddle.fluid import unique_name
+from paddle.fluid.dygraph import *
+assert guard and Conv2D
 assert Linear is paddle.fluid.dygraph.Linear and ParamAttr is paddle.ParamAttr
 assert paddle.fluid.core.VarDesc.VarType.FP32 == paddle.float32 and paddle.in_dynamic_mode()
 """

@@ -25,7 +25,7 @@ def _real_name(module: str) -> str:
 __getattr__, __dir__ = _old_names(
     __name__,
     {
-        "sampan": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace NPUPlace ParamAttr Tensor
+        "sampan": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace NPUPlace ParamAttr
             XPUPlace get_flags is_compiled_with_cuda is_compiled_with_npu is_compiled_with_rocm
             is_compiled_with_xpu set_flags""",
         "sampan.static": """BuildStrategy Program Scope Variable append_backward cpu_places

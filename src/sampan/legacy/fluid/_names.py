@@ -37,6 +37,8 @@ def old_names(
     reasons, modules = _by_name(refused or {}), moved or {}
 
     def find_old(name: str) -> Any:
+        if name == "__all__":  # so that `import *` brings the lazy names too
+            return [public for public in names() if public[0] != "_"]
         if name in modules:
             return importlib.import_module(modules[name])
         return _refusal(name, reasons[name]) if name in reasons else find(name)

@@ -12,7 +12,7 @@ __getattr__, __dir__ = _old_names(
     __name__,
     {
         # These have kept their arguments.
-        "sampan": """abs acos asin assign atan cast ceil clip concat cos cosh erf exp floor
+        "sampan": """abs acos asin atan cast ceil clip concat cos cosh erf exp floor
             gather_nd is_empty log logical_and logical_not logical_or logical_xor reciprocal round
             rsqrt scatter_nd_add sign sin sinh slice sqrt square stack stanh strided_slice
             transpose unstack""",

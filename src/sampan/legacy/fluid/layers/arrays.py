@@ -15,7 +15,7 @@ from sampan.legacy.fluid.layers.arithmetic import into, with_an_axis
 from sampan.nn import functional as F
 
 __all__ = [
-    "create_global_var", "create_parameter", "data", "expand", "fill_constant",
+    "assign", "create_global_var", "create_parameter", "data", "expand", "fill_constant",
     "fill_constant_batch_size_like", "flatten", "gather", "gaussian_random", "one_hot", "ones",
     "ones_like", "pad", "range", "reshape", "reverse", "scatter", "shape", "split", "squeeze",
     "uniform_random", "unsqueeze", "where", "zeros", "zeros_like",
@@ -54,6 +54,11 @@ def create_global_var(
     if sampan.in_dynamic_mode():
         return sampan.full(shape, value, dtype)
     return static.create_global_var(shape, value, dtype, persistable, force_cpu, name)
+
+
+def assign(input: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor or an array, into `output` if that is given."""
+    return sampan.assign(input, output)
 
 
 def fill_constant(

@@ -34,10 +34,12 @@ def _with_old_activations(layer: Callable[..., Tensor]) -> Callable[..., Tensor]
     return apply
 
 
-conv2d, conv3d, conv2d_transpose, batch_norm, layer_norm, group_norm = map(
-    _with_old_activations,
-    (nn.conv2d, nn.conv3d, nn.conv2d_transpose, nn.batch_norm, nn.layer_norm, nn.group_norm),
-)
+conv2d = _with_old_activations(nn.conv2d)
+conv3d = _with_old_activations(nn.conv3d)
+conv2d_transpose = _with_old_activations(nn.conv2d_transpose)
+batch_norm = _with_old_activations(nn.batch_norm)
+layer_norm = _with_old_activations(nn.layer_norm)
+group_norm = _with_old_activations(nn.group_norm)
 
 
 def fc(
