@@ -153,7 +153,7 @@ class Trace:
         storage.ref = ref
 
     def waiting(self) -> dict[Storage, int]:
-        """The storages that can still be reached and wait for a value of the list, with its number."""
+        """The storages that can still be reached and wait for a value, with its number."""
         return {s: s.ref for ref in self.pending if (s := ref()) is not None and s.trace is self}
 
     def attach(self, capture: Capture | None) -> None:

@@ -61,7 +61,7 @@ def _lasting(nbytes: int) -> int:
 
 
 class Pool(NamedTuple):
-    """The native functions of codegen's `scheduler` and `queues`, whose first argument is `address`."""
+    """The functions of codegen's `scheduler` and `queues`, which take `address` first."""
 
     address: int
     run: Callable[..., None]
