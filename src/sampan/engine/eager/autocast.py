@@ -30,8 +30,6 @@ def name_of(op: Operation, operands: Any, attrs: dict[str, Any]) -> str | None:
         return None
     if op.name == "sparse_embedding":
         return "embedding"
-    if op.name == "sparse_embedding":
-        return "embedding"
     if op.name not in ("conv", "conv_transpose"):
         return op.name
     name = "conv3d" if len(attrs["sliding"].strides) == 3 else "conv2d"
