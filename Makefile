@@ -36,3 +36,4 @@ $(PEERS)/torch.done:
 bench: setup $(PEERS)/paddle.done $(PEERS)/torch.done
 	$(BIN)/python benchmarks/compare.py --paddle $(PEERS)/paddle/bin/python --torch $(PEERS)/torch/bin/python
 	$(BIN)/sampan run benchmarks/capture.py
+	$(BIN)/sampan run benchmarks/sparse.py
