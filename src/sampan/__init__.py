@@ -2,10 +2,12 @@
 
 from math import e, inf, nan, pi
 
+from sampan.lazy import lazy_names as _lazy_names  # first: it loads the other public modules
+
+# isort: split
 from sampan.engine import settings as _settings
 from sampan.engine.eager.tensor import Size
 from sampan.framework.dtype import *
-from sampan.lazy import lazy_names as _lazy_names
 from sampan.tensor import *
 from sampan.version import commit as __git_commit__
 from sampan.version import full_version as __version__

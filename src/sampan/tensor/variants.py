@@ -13,6 +13,7 @@ from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
+from sampan.lazy import missing
 from sampan.tensor.misuse import clarify
 from sampan.tensor.postponing import NotYetKnown, postponed
 
@@ -181,6 +182,6 @@ def also_from(module: str, *siblings: str) -> Callable[[str], Any]:
             home = importlib.import_module(f"sampan.tensor.{sibling}")
             if name in home.__all__:
                 return getattr(home, name)
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        missing(module, name)
 
     return find
