@@ -5,6 +5,7 @@ from sampan.nn import functional, initializer
 from sampan.nn.clip import *
 from sampan.nn.layer.activation import *
 from sampan.nn.layer.attention import *
+from sampan.nn.layer.cells import *
 from sampan.nn.layer.common import *
 from sampan.nn.layer.container import *
 from sampan.nn.layer.conv import *
@@ -14,8 +15,10 @@ from sampan.nn.layer.norm import *
 from sampan.nn.layer.padding import *
 from sampan.nn.layer.pooling import *
 from sampan.nn.layer.resize import *
+from sampan.nn.layer.rnn import *
 from sampan.nn.layer.spectral import *
 from sampan.nn.layer.transformer import *
+from sampan.nn.layer.unrolling import *
 from sampan.nn.parameter import *
 
 __getattr__, __dir__ = _lazy_names(__name__, {})

@@ -188,7 +188,8 @@ def append_call(
     _trying.now = True
     try:
         rule = _SHAPE_RULES.get(function)
-        outcome = _declared(rule, args, kwargs) if rule else _merged(reason, _trials(call))
+        tried = Call(function.outline, args, kwargs) if hasattr(function, "outline") else call
+        outcome = _declared(rule, args, kwargs) if rule else _merged(reason, _trials(tried))
     finally:
         _trying.now = False
     return filled(outcome.nest, call.append(function.__name__.strip("_"), outcome))

@@ -60,3 +60,16 @@ def postponable(function: Function) -> Function:
             return postponed(reason, function, args, kwargs)
 
     return cast(Function, call)
+
+
+def outlined_by(outline: Callable[..., Any]) -> Callable[[Function], Function]:
+    """`postponable`, for a function that is too dear or too particular to try on stand-ins.
+
+    `outline` is tried in its place: it takes the same arguments, and only its results' types count.
+    """
+
+    def decorate(function: Function) -> Function:
+        vars(function)["outline"] = outline
+        return postponable(function)
+
+    return decorate
