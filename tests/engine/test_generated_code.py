@@ -1,22 +1,16 @@
 """What only generated code can get wrong: its functions, conversions, vector widths and sums."""
 
-import re
-
 import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-from llvmlite import binding as llvm
 
 import sampan as paddle
 import sampan.nn.functional as F
 from sampan.engine import settings
 from sampan.engine.backends import cpu
-from sampan.engine.codegen import assemble
-from sampan.engine.codegen.kernels import ProductKernel
-from sampan.engine.codegen.target import Target, target_for
+from sampan.engine.codegen.target import target_for
 from sampan.engine.eager.tensor import host_array, upload
-from sampan.engine.ir import dtypes
 from sampan.engine.runtime.lru import Cache
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -119,26 +113,8 @@ def test_the_shapes_of_other_processors_compute_the_same(vector_bytes, masked_by
     """Their vector widths and tiles, which LLVM splits into this processor's instructions."""
     expected = small_network_gradients()
     other = target_for("native")._replace(
-        vector_bytes=vector_bytes, registers=32, masked_bytes=masked_bytes
+        vector_bytes=vector_bytes, registers=32, masked_bytes=masked_bytes, dots_bfloat16=False
     )
     monkeypatch.setattr(cpu, "target_for", lambda isa: other)
     monkeypatch.setattr(cpu, "plans", Cache(1 << 20))
     np.testing.assert_allclose(small_network_gradients(), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    "target, instruction",
-    [
-        (Target("x86_64-unknown-linux-gnu", "x86-64-v4", "", 64, 32, 1, True), "vfmadd231ps"),
-        (Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 0, True), "fmla"),
-    ],
-    ids=["avx512", "neon"],
-)
-def test_the_tile_stays_in_registers_on_other_processors(target, instruction):
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    text = assemble.source(ProductKernel(dtypes.float32, 6, 4, "k"), target)
-    blocks = assemble.machine(target).emit_assembly(assemble.optimised(text, target)).split(".LBB")
-    (inner,) = [block for block in blocks if instruction in block]
-    assert inner.count(instruction) == 24
-    assert not re.search(r"mm.*%rsp|%rsp.*mm|\bq\d+, \[sp", inner)

@@ -174,6 +174,7 @@ def _contract(node: Node) -> Function:
     produced = batch + rows + columns
 
     def matrices(x: Array, absent: list[int], axes: list[int], *shape: int) -> Array:
+        x = np.asarray(x, node.dtype.numpy)
         x = np.broadcast_to(x, [1 if a in absent else n for a, n in enumerate(joint)])
         return x.transpose(axes + absent).reshape(sizes[0], *shape)
 

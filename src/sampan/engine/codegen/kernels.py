@@ -88,11 +88,12 @@ def dependences(kernel: LoopKernel) -> list[frozenset[int]]:
 class ProductKernel(NamedTuple):
     """C[m, n] = sum(A[m, k] * B[k, n]), where each of m, n and k may stand for several axes."""
 
-    dtype: DType
+    dtype: DType  # of A and B; half precision is summed in float32, which C then is
     rows: int  # of the tile of accumulators
     vectors: int  # across it
     packing: str  # B is adjacent along "n", along "k", or along "neither"
-    copies_a: bool = False  # its steps are far apart, so a tile's rows are first copied together
+    copying: str = ""  # A is read in place, or copied by vectors along "k", or if it can be "m"
+    pairs: bool = False  # an instruction multiplies two bfloat16 pairs, and adds both products
 
 
 # A product's args: three addresses, these words, and then the walks that they point to. A walk is
@@ -102,7 +103,7 @@ PRODUCT_WORDS = (
     *("c_in_scratch", "epilogue", "epilogue_args"),
     *("a_batch", "a_m", "a_k", "b_batch", "b_k", "b_n", "c_batch", "c_m"),
 )
-MAX_BLOCK_M, MAX_BLOCK_N, MAX_BLOCK_K = 768, 1024, 384
+MAX_BLOCK_M, MAX_BLOCK_N, MAX_BLOCK_K = 768, 1024, 384  # with `pairs`, k counts those
 PACKED_BYTES = C_BYTES = 256 << 10  # a block of B, and one of C, in the scratch memory
 
 Kernel = LoopKernel | ProductKernel

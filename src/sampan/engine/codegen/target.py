@@ -16,6 +16,7 @@ class Target(NamedTuple):
     registers: int  # vector registers
     masked_bytes: int  # the narrowest element that has masked loads and stores; 0 if none has
     converts_float16: bool
+    dots_bfloat16: bool = False
 
     @property
     def lanes(self) -> int:
@@ -39,7 +40,7 @@ def target_for(isa: str) -> Target:
             raise ValueError(f"SAMPAN_ISA={isa} needs an x86-64 processor, but this is {triple}")
         return Target(triple, cpu, found.flatten(), 16, 32, 0, True)
     if isa == "native" and has >= {"avx512f", "avx512bw", "avx512dq", "avx512vl"}:
-        return Target(triple, cpu, found.flatten(), 64, 32, 1, True)
+        return Target(triple, cpu, found.flatten(), 64, 32, 1, True, "avx512bf16" in has)
     if has >= {"avx2", "fma", "f16c", "bmi2"} and isa != "sse":
         if "avx512f" in has:
             return Target(triple, "x86-64-v3", "", 32, 16, 4, True)

@@ -47,7 +47,7 @@ def vector_type(element: str, lanes: int) -> str:
 
 def element_bytes(element: str) -> int:
     """The size of an element in memory."""
-    return {"float": 4, "double": 8, "ptr": 8}.get(element) or int(element[1:]) // 8
+    return {"float": 4, "double": 8, "ptr": 8, "bfloat": 2}.get(element) or int(element[1:]) // 8
 
 
 def mangled(element: str, lanes: int) -> str:
@@ -199,6 +199,11 @@ class Writer:
         if x.element == element:
             return x
         return self.emit(f"{op} {x} to {vector_type(element, x.lanes)}", element, x.lanes)
+
+    def reinterpret(self, x: Value, element: str) -> Value:
+        """A vector's bits as one of elements of another width."""
+        lanes = x.lanes * element_bytes(x.element) // element_bytes(element)
+        return self.emit(f"bitcast {x} to {vector_type(element, lanes)}", element, lanes)
 
     def call(self, function: str | Value, *args: Value, element: str = "", lanes: int = 0) -> Value:
         """Call a function by name, or through a pointer. Without `element`, it returns nothing."""

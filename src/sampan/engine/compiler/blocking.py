@@ -58,7 +58,7 @@ def product_parts(results: int, k: int) -> int:
 
 def part_depth(k: int, parts: int) -> int:
     """The summed elements in each part of a product."""
-    return round_up(ceil_div(k, max(parts, 1)), 16)
+    return round_up(ceil_div(k, max(parts, 1)), 32)
 
 
 def loop_task(rows: int, columns: int, work: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from sampan.engine.compiler import blocking
 from sampan.engine.compiler.fuse import Group
 from sampan.engine.compiler.loop_launch import Context, loop_launch
 from sampan.engine.compiler.plan import Launch
-from sampan.engine.ir import views
+from sampan.engine.ir import dtypes, views
 
 
 def _walk(axes: list[int], extents: list[int], strides: list[int]) -> list[tuple[int, int]]:
@@ -19,13 +19,19 @@ def _walk(axes: list[int], extents: list[int], strides: list[int]) -> list[tuple
     return list(zip(shape, steps, strict=True))[::-1] or [(1, 0)]
 
 
+def _comes_in_runs(walk: list[tuple[int, int]], length: int) -> bool:
+    """Whether each `length` positions, counted from the first, are adjacent."""
+    run, step = walk[0]
+    return step == 1 and (len(walk) == 1 or run % length == 0)
+
+
 def product_launch(
     context: Context, group: Group, target: Target, threads: int, rank: int
 ) -> Launch:
     """The launch for a group's product, with the group's other members as its epilogue."""
     assert group.anchor is not None
     node, access = group.anchor.node, context.layout.access
-    (roles, order, parts), itemsize = node.attr, node.dtype.itemsize
+    (roles, order, parts), itemsize, dtype = node.attr, node.dtype.itemsize, node.inputs[0].dtype
     extents = [max(pair) for pair in zip(*(x.shape for x in node.inputs), strict=True)]
     kept = [axis for axis, role in enumerate(roles) if role != "k"]
     result = dict(zip(kept, access[node].view.strides[bool(parts) :], strict=True))
@@ -44,12 +50,13 @@ def product_launch(
     }
     assert _walk(axes["n"], extents, strides["c"]) == [(n, 1)], "columns must be adjacent"
 
-    run, step = walks["b_k"][0]
-    in_squares = step == 1 and (run == k or run % (target.vector_bytes // itemsize) == 0)
+    pairs = dtype is dtypes.bfloat16 and target.dots_bfloat16
+    vector = target.vector_bytes // itemsize << pairs  # the elements that fill one
+    in_squares = _comes_in_runs(walks["b_k"], vector)
     packing = "n" if walks["b_n"] == [(n, 1)] else "k" if in_squares else "neither"
     depth, products = blocking.part_depth(k, parts), batches * max(parts, 1)
     tiling = blocking.product_tiling(
-        (products, m, n, min(depth, k)),
+        (products, m, n, blocking.ceil_div(min(depth, k), 1 + pairs)),
         itemsize,
         packing,
         bool(group.reducing),
@@ -67,7 +74,7 @@ def product_launch(
         "epilogue": 0,
         "block_m": tiling.block_m,
         "block_n": tiling.block_n,
-        "block_k": tiling.block_k,
+        "block_k": tiling.block_k << pairs,
         "part_bytes": batches * m * n * itemsize,
         "c_in_scratch": int(not stored),
     }
@@ -75,7 +82,8 @@ def product_launch(
     tail: list[int] = []
     for name, walk in walks.items():
         words[name] = head + len(tail)
-        tail += [len(walk), *(word for extent, s in walk for word in (extent, s * itemsize))]
+        size = itemsize if name[0] == "c" else dtype.itemsize
+        tail += [len(walk), *(word for extent, s in walk for word in (extent, s * size))]
     words["epilogue_args"] = head + len(tail)
     epilogue = loop_launch(context, group, tiling.block_n) if group.members else None
     args = [
@@ -87,6 +95,12 @@ def product_launch(
     ]
     tasks = products * blocking.ceil_div(m, tiling.block_m) * blocking.ceil_div(n, tiling.block_n)
     panels = tiling.block_n * itemsize // (tiling.vectors * target.vector_bytes)
-    copies_a = abs(walks["a_k"][0][1]) * itemsize >= 256 and panels >= 4
-    kernel = ProductKernel(node.dtype, tiling.rows, tiling.vectors, packing, copies_a)
+    run, step = walks["a_k"][0]
+    if not dtype.is_half:
+        copying = "m" if abs(step) * itemsize >= 256 and panels >= 4 else ""
+    elif pairs and step == 1 and run % 2 == 0:
+        copying = ""
+    else:
+        copying = "k" if _comes_in_runs(walks["a_k"], vector) else "m"
+    kernel = ProductKernel(dtype, tiling.rows, tiling.vectors, packing, copying, pairs)
     return Launch(kernel, args, tasks, epilogue.kernel if epilogue else None, (batches, m, n, k))

@@ -174,18 +174,22 @@ def scan(kind: str, x: Node, axis: int) -> Node:
 def contract(a: Node, b: Node, roles: str, order: Order | None = None) -> Node:
     """The sum of a * b over the k axes, which the result lacks; `order` lists its other axes.
 
-    Both operands have an axis for each role, of one element where they do not take part.
+    Both operands have an axis for each role, of one element where they do not take part. The
+    result of half-precision operands is float32.
     """
     joint = broadcast_shapes((a.shape, b.shape))
     summed = tuple(axis for axis, role in enumerate(roles) if role == "k")
     kept = [axis for axis in range(len(roles)) if axis not in summed]
     order = order or tuple(range(len(kept)))
     m, n, k = (math.prod(e for e, r in zip(joint, roles, strict=True) if r == x) for x in "mnk")
-    if a.dtype in (dtypes.float32, dtypes.float64) and min(m, n, k) > 1 and 0 not in joint:
-        shape = tuple(joint[axis] for axis in kept)
-        return Node("contract", (a, b), shape, a.dtype, Contraction(roles, order))
+    wide = dtypes.widened(a.dtype)
+    if wide.is_float and min(m, n, k) > 1 and 0 not in joint:
+        shape, operands = tuple(joint[axis] for axis in kept), (a, b)
+        if not a.dtype.is_half:
+            operands = (a.cast(wide), b.cast(wide))
+        return Node("contract", operands, shape, wide, Contraction(roles, order))
     # With nothing to reuse from a tile, a plain loop does as well, and it fuses.
-    return drop_axes(reduce("add", a * b, summed), summed)
+    return drop_axes(reduce("add", a.cast(wide) * b.cast(wide), summed), summed)
 
 
 def checked(

@@ -36,7 +36,7 @@ PRIMITIVES = ELEMENTWISE | {
     "scatter",  # base, index, value; attr: (axis, "set" or a Reduction kind)
     "reduce",  # attr: Reduction; reduced axes keep one element
     "scan",  # attr: Reduction over one axis, inclusive
-    "contract",  # a, b; attr: Contraction
+    "contract",  # a, b, in half precision or the result's dtype; attr: Contraction
     "check",  # value, condition: stops the plan where the condition holds; attr: Failure
     "host",  # attr: HostCall
     "result",  # host; attr: which of its results

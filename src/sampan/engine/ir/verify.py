@@ -27,7 +27,11 @@ def _fault(node: Node) -> str:
         moves = node.inputs[-1].op == "scalar" and len(node.inputs) > 1 + (node.op == "update")
         if not moves and (low < 0 or high >= node.inputs[0].size):
             return "reaches outside its base"
-    if node.op in ("update", "scatter", "contract"):
+    if node.op == "contract":
+        a, b = node.inputs
+        if a.dtype is not b.dtype or dtypes.widened(a.dtype) is not node.dtype:
+            return "mixes dtypes"
+    if node.op in ("update", "scatter"):
         value = node.inputs[2 if node.op == "scatter" else 1]
         if value.dtype is not node.dtype:
             return "mixes dtypes"

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from sampan.engine.ir import build, views
+from sampan.engine.ir import build, dtypes, views
 from sampan.engine.ir.graph import Node, const
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
 from sampan.engine.ir.views import Order
@@ -46,6 +46,10 @@ def _infer_conv(x: TensorType, w: TensorType, *, sliding: Sliding, groups: int) 
     return x.with_shape((x.shape[0], w.shape[0], *sliding.positions(x.shape[2:], w.shape[2:])))
 
 
+def _wide(x: Node) -> Node:
+    return x.cast(dtypes.widened(x.dtype))
+
+
 def _filtered(patches: Node, filters: Node) -> Node:
     """[N, G * I, *positions, *kernel] times [G, O, I, *kernel] is [N, G * O, *positions]."""
     groups, outputs, inputs, *kernel = filters.shape
@@ -56,14 +60,14 @@ def _filtered(patches: Node, filters: Node) -> Node:
     spatial, taps = range(4, 4 + rank), range(4 + rank, 4 + 2 * rank)
     if inputs == 1 and groups > 1:  # depthwise: vectors run across the groups
         order = (0, *spatial, 2, 1, 3, *taps)
-        result = build.reduce("add", a * b, tuple(taps), window=True, order=order)
+        result = build.reduce("add", _wide(a) * _wide(b), tuple(taps), window=True, order=order)
     else:
         order = (0, *range(3, 3 + rank), 1, 2)
         result = build.contract(a, b, "mbnk" + "m" * rank + "k" * rank, order)
     return build.reshape(result, (batch, groups * outputs, *positions))
 
 
-@operation(_infer_conv)
+@operation(_infer_conv, widens=False)
 def conv(x: Node, w: Node, *, sliding: Sliding, groups: int) -> Node:
     filters = build.reshape(w, (groups, w.shape[0] // groups, *w.shape[1:]))
     return _filtered(windows(x, w.shape[2:], sliding), filters)
@@ -96,21 +100,22 @@ def _spread(y: Node, w: Node, extents: Shape, sliding: Sliding, groups: int) -> 
             reaching = [t for t in range(k) if (remainder + before - t * d) % s == 0] or [0]
             count = len(reaching) * ((remainder + before - reaching[0] * d) % s == 0)
             step = s // math.gcd(s, d)
-            taps = views.narrowed(taps, 3 + axis, reaching[0], count, step)
+            # From the last tap back, so that `y` is read forwards.
+            taps = views.narrowed(taps, 3 + axis, reaching[-1], count, -step)
             target = views.narrowed(target, 2 + axis, remainder, len(range(remainder, n, s)), s)
-            starts.append((remainder + before - reaching[0] * d) // s - lows[axis])
-            moves.append(-step * d // s)
+            starts.append((remainder + before - reaching[-1] * d) // s - lows[axis])
+            moves.append(step * d // s)
         if 0 in taps.shape:
             part = const(0, y.dtype, target.shape)
         else:
             counts, ones = target.shape[2:], (1,) * rank
             patches = slide(padded, taps.shape[3:], ones, tuple(moves), tuple(starts), counts)
-            part = _filtered(patches, build.view(filters, taps))
+            part = _filtered(patches, build.view(filters, taps)).cast(y.dtype)
         result = part if target.shape == shape else build.update(result, target, part)
     return result
 
 
-@operation(lambda y, w, like, *, sliding, groups: y.with_shape(like.shape))
+@operation(lambda y, w, like, *, sliding, groups: y.with_shape(like.shape), widens=False)
 def conv_input_grad(y: Node, w: Node, like: Node, *, sliding: Sliding, groups: int) -> Node:
     return _spread(y, w, like.shape[2:], sliding, groups)
 
@@ -146,7 +151,7 @@ def _infer_conv_transpose(
     return y.with_shape((y.shape[0], w.shape[1] * groups, *extents))
 
 
-@operation(_infer_conv_transpose)
+@operation(_infer_conv_transpose, widens=False)
 def conv_transpose(
     y: Node, w: Node, *, sliding: Sliding, groups: int, output_padding: Shape
 ) -> Node:
@@ -155,7 +160,7 @@ def conv_transpose(
     return _spread(y, w, extents, sliding, groups)
 
 
-@operation(lambda x, y, like, *, sliding, groups: y.with_shape(like.shape))
+@operation(lambda x, y, like, *, sliding, groups: y.with_shape(like.shape), widens=False)
 def conv_weight_grad(x: Node, y: Node, like: Node, *, sliding: Sliding, groups: int) -> Node:
     kernel, positions, rank = like.shape[2:], y.shape[2:], like.ndim - 2
     batch, outputs, inputs = x.shape[0], like.shape[0] // groups, like.shape[1]
@@ -163,7 +168,9 @@ def conv_weight_grad(x: Node, y: Node, like: Node, *, sliding: Sliding, groups: 
     b = build.reshape(y, (batch, groups, outputs, 1, *positions, *(1,) * rank))
     spatial, taps = range(4, 4 + rank), range(4 + rank, 4 + 2 * rank)
     if inputs == 1 and groups > 1:
-        result = build.reduce("add", a * b, (0, *spatial), order=(0, *spatial, *taps, 3, 2, 1))
+        result = build.reduce(
+            "add", _wide(a) * _wide(b), (0, *spatial), order=(0, *spatial, *taps, 3, 2, 1)
+        )
     else:
         order = (*range(3, 3 + rank), 2, 0, 1)
         result = build.contract(a, b, "kbnm" + "k" * rank + "m" * rank, order)

@@ -26,7 +26,9 @@ def _infer_matmul(x: TensorType, y: TensorType, *, tx: bool, ty: bool) -> Tensor
 
 def _product(x: Node, y: Node, tx: bool, ty: bool, stack: Shape | None = None) -> Node:
     """x @ y, summed over the leading axes along which `stack` has one element."""
-    dtype = dtypes.common_dtype(x.dtype, y.dtype)
+    dtype = x.dtype
+    if y.dtype is not dtype:
+        dtype = dtypes.common_dtype(dtypes.widened(x.dtype), dtypes.widened(y.dtype))
     lead = max(x.ndim, y.ndim) - 2
 
     def aligned(z: Node, axes: tuple[int, int, int]) -> Node:
@@ -41,13 +43,13 @@ def _product(x: Node, y: Node, tx: bool, ty: bool, stack: Shape | None = None) -
     return build.contract(a, b, roles + "mkn")
 
 
-@operation(_infer_matmul)
+@operation(_infer_matmul, widens=False)
 def matmul(x: Node, y: Node, *, tx: bool, ty: bool) -> Node:
     """The product of stacks of matrices, either of which may be transposed first."""
     return _product(x, y, tx, ty)
 
 
-@operation(lambda x, y, like, *, tx, ty: rules.same_type(like))
+@operation(lambda x, y, like, *, tx, ty: rules.same_type(like), widens=False)
 def matmul_like(x: Node, y: Node, like: Node, *, tx: bool, ty: bool) -> Node:
     """A matmul that sums its stack to the shape of `like` as it goes: a weight's gradient."""
     return build.reshape(_product(x, y, tx, ty, like.shape[:-2]), like.shape)
@@ -82,10 +84,10 @@ def _infer_linear(x: TensorType, w: TensorType, bias: TensorType) -> TensorType:
     return product.with_dtype(rules.promoted(product, bias))
 
 
-@operation(_infer_linear)
+@operation(_infer_linear, widens=False)
 def linear(x: Node, w: Node, bias: Node) -> Node:
     product = _product(x, w, False, False)
-    dtype = dtypes.common_dtype(product.dtype, bias.dtype)
+    dtype = dtypes.common_dtype(product.dtype, dtypes.widened(bias.dtype))
     return product.cast(dtype) + bias.cast(dtype)
 
 
