@@ -103,8 +103,8 @@ def test_a_program_matches_serial_execution(matches_serial, run, seed):
 def test_it_does_not_without_the_waits_from_one_step_to_the_next(matches_serial, monkeypatch, run):
     hazards, earlier = streams.hazards, {}
 
-    def within_the_step(plan):
-        return [t for t in hazards(plan) if t.number > earlier.get(t.stream, 0)]
+    def within_the_step(*buffers):
+        return [t for t in hazards(*buffers) if t.number > earlier.get(t.stream, 0)]
 
     def before_step():
         earlier.update({s: s.last.number for s in streams.all_streams() if s.last})

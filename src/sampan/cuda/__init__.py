@@ -36,6 +36,7 @@ from sampan.lazy import lazy_names as _lazy_names
 
 device = _device.device
 reset_peak_memory_stats = _on_gpu(_memory.reset_peak_memory_stats)
+mem_get_info = _on_gpu(_memory.mem_get_info)
 
 
 def set_device(device: Any) -> None:
@@ -46,12 +47,6 @@ def set_device(device: Any) -> None:
 def is_initialized() -> bool:
     """Whether there is a GPU; none needs starting."""
     return is_available()
-
-
-def mem_get_info(device: Any = None) -> tuple[int, int]:
-    """The bytes that a device has not reserved, and all of its bytes."""
-    total = get_device_properties(device).total_memory
-    return max(total - memory_reserved(device), 0), total
 
 
 __getattr__, __dir__ = _lazy_names(__name__, {})

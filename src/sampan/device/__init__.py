@@ -21,6 +21,7 @@ from sampan.device.place import (
     place_of,
 )
 from sampan.device.place import cuda_spelling as _cuda_spelling
+from sampan.engine.backends import registry as _registry
 from sampan.engine.eager import ordering as _ordering
 from sampan.engine.runtime import devices as _devices
 from sampan.lazy import lazy_names as _lazy_names
@@ -78,7 +79,7 @@ def synchronize(device: Any = None) -> None:
 
 def device_count() -> int:
     """The number of accelerators."""
-    return len(_devices.ACCELERATORS)
+    return len(get_available_device())
 
 
 def is_available() -> bool:
@@ -88,6 +89,7 @@ def is_available() -> bool:
 
 def get_available_device() -> list[str]:
     """The names of the accelerators."""
+    _registry.load_plugins()
     return [device.name for device in _devices.ACCELERATORS]
 
 
@@ -98,7 +100,7 @@ def get_all_device_type() -> list[str]:
 
 def get_available_custom_device() -> list[str]:
     """The names of the plug-in devices."""
-    return [x.name for x in _devices.ACCELERATORS if place_of(x).is_custom_place()]
+    return [name for name in get_available_device() if as_place(name).is_custom_place()]
 
 
 def get_all_custom_device_type() -> list[str]:
@@ -116,7 +118,7 @@ def get_cudnn_version() -> int | None:
 
 def is_compiled_with_cuda() -> bool:
     """Whether GPUs can be used. As in Paddle, AMD's count."""
-    return "gpu" in get_all_device_type()
+    return bool(_devices.of_kind("gpu"))
 
 
 def is_compiled_with_rocm() -> bool:

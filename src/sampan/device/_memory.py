@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan.device.place import device_of
+from sampan.engine.backends.registry import backend_of
 from sampan.engine.eager.recorder import all_traces
 from sampan.engine.runtime import streams
-from sampan.engine.runtime.buffers import Arena, PooledBuffer, release_pool
 from sampan.engine.runtime.devices import ACCELERATORS, CPU, Device
-from sampan.engine.runtime.replay import thread_arena
 
 
 @dataclass
@@ -24,21 +23,16 @@ class _Usage:
 _usages: dict[Device, _Usage] = {}
 
 
-def _arenas(device: Device) -> list[Arena]:
-    arenas = [stream.arena for stream in streams.all_streams() if stream.device is device]
-    return [*arenas, thread_arena] if device is CPU else arenas
-
-
 def _usage(device: Any) -> _Usage:
     where = device_of(device)
     for trace in all_traces():
         trace.flush()
     streams.synchronize_all()  # unknown to the race checker, since a GPU would not wait here
-    temporaries = sum(len(arena.memory.bytes) for arena in _arenas(where) if arena.memory)
+    temporaries, cached = backend_of(where).overhead(where)
     peak, where.peak = where.peak, where.used
     usage = _usages.setdefault(where, _Usage())
     usage.allocated = where.used
-    usage.reserved = where.used + temporaries + PooledBuffer.pool.held
+    usage.reserved = where.used + temporaries + cached
     usage.most_allocated = max(usage.most_allocated, peak)
     usage.most_reserved = max(usage.most_reserved, usage.reserved, peak + temporaries)
     return usage
@@ -86,6 +80,11 @@ def empty_cache() -> None:
     """Give the memory that no tensor uses back to the system."""
     for device in (CPU, *ACCELERATORS):
         _usage(device)  # the peaks must see what is about to go
-        for arena in _arenas(device):
-            arena.release()
-    release_pool()
+        backend_of(device).release(device)
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    """The bytes of a device that are free, and all of its bytes."""
+    where = device_of(device)
+    _usage(where)
+    return backend_of(where).free_memory(where), backend_of(where).properties(where).total_memory

@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import platform
-from typing import Any, NamedTuple
+from typing import Any
 
 from sampan.device.place import device_of
-
-_VIRTUAL_CAPABILITY = (8, 0)  # the first at which programs choose bfloat16
-
-
-class _DeviceProperties(NamedTuple):
-    name: str
-    major: int
-    minor: int
-    total_memory: int
-    multi_processor_count: int
+from sampan.engine.backends.interface import Properties
+from sampan.engine.backends.registry import backend_of
 
 
-def get_device_properties(device: Any = None) -> _DeviceProperties:
-    """A device's name and capability, and the memory and the cores of the host that runs it."""
+def get_device_properties(device: Any = None) -> Properties:
+    """A device's name, capability, memory and processors; a virtual one has the host's."""
     where = device_of(device)
-    name = f"Sampan virtual {where.kind.upper()} {where.index}"
-    if where.is_host:
-        name = f"CPU ({platform.machine()})"
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    major, minor = (0, 0) if where.is_host else _VIRTUAL_CAPABILITY
-    return _DeviceProperties(name, major, minor, memory, os.cpu_count() or 1)
+    return backend_of(where).properties(where)
 
 
 def get_device_name(device: Any = None) -> str:
@@ -42,5 +27,5 @@ def get_device_capability(device: Any = None) -> tuple[int, int]:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether the current device computes in bfloat16, which the CPU does through float32."""
-    return including_emulation or not device_of().is_host
+    """Whether the current device computes in bfloat16, which any can do through float32."""
+    return including_emulation or get_device_properties().major >= 8

@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from sampan.device.place import Place, device_of, place_of
+from sampan.engine.backends.registry import backend_of
 from sampan.engine.eager import ordering
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.runtime import devices, streams
@@ -47,7 +48,7 @@ class Stream:
         if where is devices.PINNED:
             raise ValueError("Stream: pinned memory has no streams")
         stream = super().__new__(cls)
-        stream._queue = streams.Stream(where, _URGENT[priority])
+        stream._queue = streams.new_stream(where, _URGENT[priority])
         _interned[stream._queue.handle] = stream
         return stream
 
@@ -74,8 +75,8 @@ class Stream:
 
     @property
     def cuda_stream(self) -> int:
-        """A handle for `get_stream_from_external`. It is no pointer: keep it from real CUDA."""
-        return self._queue.handle
+        """On a real GPU the driver's handle; elsewhere one for `get_stream_from_external`."""
+        return self._queue.raw
 
     raw_stream = cuda_stream
 
@@ -141,15 +142,15 @@ class Event:
     def elapsed_time(self, end_event: Event) -> float:
         """The milliseconds from this event to another. Waits for both."""
         _expect("elapsed_time", end_event, Event)
-        return (end_event._nanoseconds() - self._nanoseconds()) / 1e6
+        return end_event._reached().nanoseconds_since(self._reached()) / 1e6
 
-    def _nanoseconds(self) -> int:
+    def _reached(self) -> streams.Ticket:
         if not self.enable_timing:
             raise RuntimeError("elapsed_time: both events must be made with enable_timing=True")
         self.synchronize()
         if self._mark.ticket is None:
             raise RuntimeError("elapsed_time: both events must be recorded, outside any capture")
-        return self._mark.ticket.time
+        return self._mark.ticket
 
 
 def current_stream(device: Any = None) -> Stream:
@@ -197,7 +198,9 @@ def stream(stream: Stream | None) -> stream_guard:
 def get_stream_from_external(data_ptr: int, device: Any = None) -> Stream:
     """The stream with a handle. As in CUDA, 0 is the device's default stream."""
     where = device_of(device)
-    queue = streams.stream_with_handle(data_ptr) if data_ptr != 0 else streams.default_stream(where)
+    if data_ptr == 0:
+        return _face(streams.default_stream(where))
+    queue = backend_of(where).stream_with_handle(where, data_ptr)
     if queue is None:
         raise ValueError(
             f"get_stream_from_external: {data_ptr!r} is the handle of no living Sampan stream; "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sampan.engine import settings
+from sampan.engine.backends import registry
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import ACCELERATORS, CPU, PINNED, Device
 
@@ -129,15 +130,27 @@ def _new_place(device: Device) -> Place:
 
 
 _PLACES: dict[Device, Place] = {CPU: HOST, PINNED: CUDAPinnedPlace()}
-_PLACES |= {device: _new_place(device) for device in ACCELERATORS}
-_KIND = ACCELERATORS[0].kind if ACCELERATORS else "gpu"  # of a device given by its number
+_BY_NAME = {"cpu": CPU, "cpu:0": CPU}
 _SPELLINGS = {"cuda": "gpu", "cuda_pinned": "gpu_pinned"}
 if devices.IS_ROCM:
     _SPELLINGS |= {"dcu": "gpu", "rocm": "gpu"}
 
-_BY_NAME = {device.name: device for device in (CPU, *ACCELERATORS)} | {"cpu:0": CPU}
-if ACCELERATORS:
-    _BY_NAME[PINNED.name] = PINNED
+
+def _notice_devices() -> None:
+    for device in ACCELERATORS:
+        _PLACES.setdefault(device, _new_place(device))
+        _BY_NAME.update({device.name: device, PINNED.name: PINNED})
+
+
+_notice_devices()
+devices.listeners.append(_notice_devices)
+
+
+def _kind() -> str:
+    """That of a device which is given by its number."""
+    if not devices.current.is_host:
+        return devices.current.kind
+    return ACCELERATORS[0].kind if ACCELERATORS else "gpu"
 
 
 def place_of(device: Device) -> Place:
@@ -154,16 +167,18 @@ def device_of(device: Any = None) -> Device:
     if isinstance(device, Place):
         device = device_name(device)
     elif type(device) is int:
-        device = f"{_KIND}:{device}"
+        device = f"{_kind()}:{device}"
     elif not isinstance(device, str):
         raise ValueError(f"a device is a place or a name such as 'cpu', but got {device!r}")
     kind, colon, number = device.lower().partition(":")
     name = _SPELLINGS.get(kind, kind) + colon + number
-    if name == _KIND and ACCELERATORS:
-        return ACCELERATORS[0] if devices.current.is_host else devices.current
-    if name not in _BY_NAME:
+    if name not in _BY_NAME and not devices.of_kind(name):
+        registry.load_plugins()
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if not devices.of_kind(name):
         raise ValueError(_absence(device, name))
-    return _BY_NAME[name]
+    return devices.current if devices.current.kind == name else devices.of_kind(name)[0]
 
 
 def _absence(asked: str, name: str) -> str:
@@ -171,6 +186,8 @@ def _absence(asked: str, name: str) -> str:
     message = f"the device {asked!r} is not available; this process has {present}"
     kind, _, number = name.partition(":")
     kind = "gpu" if kind == PINNED.name else kind
+    if kind in registry.problems:
+        message += f", and no {kind} since {registry.problems[kind]}"
     kind = "rocm" if kind == "gpu" and devices.IS_ROCM else kind
     wanted = f"{kind}:{int(number) + 1 if number.isdecimal() else 1}"
     try:
@@ -183,13 +200,15 @@ def _absence(asked: str, name: str) -> str:
 def require_kind(kind: str, caller: str) -> list[Device]:
     """The devices of a kind. As in Paddle, having none is an AssertionError."""
     if not devices.of_kind(kind):
+        registry.load_plugins()
+    if not devices.of_kind(kind):
         raise AssertionError(f"{caller}: {_absence(kind, kind)}")
     return devices.of_kind(kind)
 
 
 def gpu_of(device: Any = None) -> Device:
     """`device_of` for the `cuda` spellings: None is an accelerator, or else the CPU."""
-    return device_of(_KIND if device is None and ACCELERATORS else device)
+    return device_of(_kind() if device is None and ACCELERATORS else device)
 
 
 def as_place(device: Any) -> Place:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from importlib import metadata
 
 from sampan.engine import settings
+from sampan.engine.backends import registry
 from sampan.engine.codegen.target import target_for
 from sampan.engine.runtime import disk_cache
 from sampan.engine.runtime.devices import ACCELERATORS
@@ -63,8 +64,16 @@ def _cache() -> str:
 
 
 def _devices() -> str:
-    virtual = [f"{device.name} (virtual)" for device in ACCELERATORS]
-    return ", ".join(["cpu", *virtual]) if virtual else "cpu; `--virtual gpu` adds a virtual GPU"
+    registry.load_plugins()
+    found = [
+        f"{x.name} ({x.backend.properties(x).name if x.is_remote else 'virtual'})"
+        for x in ACCELERATORS
+    ]
+    shown = ", ".join(["cpu", *found]) if found else "cpu; `--virtual gpu` adds a virtual GPU"
+    if registry.problems:
+        causes = (f"no {kind} since {cause}" for kind, cause in registry.problems.items())
+        raise RuntimeError(f"{'; '.join(causes)}. Present: {shown}")
+    return shown
 
 
 _FACTS: dict[str, Callable[[], str]] = {

@@ -21,7 +21,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops.rules import agree
 from sampan.engine.runtime import devices, tuning_range
-from sampan.engine.runtime.buffers import Array, allocate, size_class
+from sampan.engine.runtime.buffers import Array
 from sampan.engine.runtime.devices import Device
 from sampan.static.builder import default_main_program, dynamic_mode
 from sampan.static.compiler import CompiledProgram
@@ -77,13 +77,6 @@ def _flattened(fetches: Any) -> Iterator[Tensor | str]:
         raise TypeError(f"fetch_list holds variables or names, not {type(fetches).__name__}")
 
 
-def _fill(storage: Storage, array: Array) -> None:
-    """Put a feed where the recording reads it, unless a stream may still need the last one."""
-    if storage.buffer is None or storage.buffer.reads:
-        storage.hold(allocate(size_class(storage.type.nbytes), storage.device), None, None)
-    storage.host()[...] = array
-
-
 class _Run:
     """A program with one set of feed types and fetches, in one scope."""
 
@@ -130,7 +123,7 @@ class _Run:
                 return results
         recording = self.recording if self.recording and self._is_current() else self._record(feeds)
         for name, storage in self.inlets:
-            _fill(storage, feeds[name])
+            storage.fill(feeds[name])
         recording.replay(joined=False)
         return self.results
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sampan.engine.runtime.devices import Device
-from sampan.engine.runtime.streams import Stream
+from sampan.engine.runtime.streams import Stream, new_stream
 from sampan.static.operators import DistAttr, Operator
 from sampan.static.variable import Symbol
 
@@ -25,7 +25,7 @@ def stream_name(operator: Operator) -> str | None:
 def named_stream(name: str, device: Device, priority: int) -> Stream:
     """The process's one stream of this name on a device."""
     if (name, device) not in _streams:
-        stream = Stream(device, urgent=priority < 0)
+        stream = new_stream(device, urgent=priority < 0)
         stream.name = f"the stream '{name}' of {device}"
         _streams.setdefault((name, device), stream)
     return _streams[name, device]

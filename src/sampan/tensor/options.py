@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan.device import device_of
 from sampan.engine.eager.inplace import modify, placed
+from sampan.engine.eager.placing import home, making_on
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType, tensor_type
@@ -56,19 +57,21 @@ def creates(function: Function) -> Function:
 
     By default that is the current device, or for a `_like` function its argument's.
     """
-    if not ACCELERATORS:
-        return function
-    from sampan.engine.eager.placing import home, making_on
-
     follows_argument = function.__name__.endswith("_like")
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Tensor:
         asked = kwargs.get("device")
+        if not ACCELERATORS and asked is None:
+            return function(*args, **kwargs)
         device = device_of(home.get() if asked is None else asked)
         with making_on(device):
             result = function(*args, **kwargs)
-        if kwargs.get("out") is not None or this_thread.trace.builder is not None:
+        if (
+            not ACCELERATORS
+            or kwargs.get("out") is not None
+            or this_thread.trace.builder is not None
+        ):
             return result
         if kwargs.get("pin_memory"):
             device = PINNED

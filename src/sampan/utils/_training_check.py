@@ -68,6 +68,7 @@ def _fault(train: Callable[[], list[Array]], reference: list[Array]) -> str:
 
 def main() -> None:
     """Train with NumPy's kernels, and then with generated ones in each mode on each device."""
+    sampan.device.get_available_device()  # which finds other packages' devices
     sampan.set_device("cpu")
     settings.exec_mode = "reference"
     reference = _dynamic()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 import sys
 
+from sampan.engine.backends.registry import load_plugins
 from sampan.engine.runtime.devices import ACCELERATORS, CPU
 
 __all__ = ["run_check"]
@@ -35,10 +36,11 @@ def _faults() -> dict[str, str]:
 def run_check() -> None:
     """Train a small model in both modes on each device; a RuntimeError names any that is wrong."""
     print("Training a small model in dynamic and static mode ...", flush=True)
+    load_plugins()
     faults = _faults()
     for device in (CPU, *ACCELERATORS):
         if not faults[device.name]:
-            which = "" if device.is_host else f" (virtual {device.name})"
+            which = "" if device.is_host else f" ({'' if device.is_remote else 'virtual '}{device})"
             print(f"Sampan works well on 1 {device.kind.upper()}{which}.")
     if any(faults.values()):
         found = [f"on {name}, {fault}" for name, fault in faults.items() if fault]

@@ -1,1 +1,1 @@
-"""The ways to evaluate recorded work: NumPy as the reference, and generated CPU code."""
+"""The ways to evaluate recorded work: NumPy as the reference, and a back end for each device."""

@@ -223,6 +223,11 @@ _MAKERS: dict[str, Callable[[Node], Function]] = {
 }
 
 
+def primitive(node: Node) -> Function:
+    """A node as a function of its inputs' values."""
+    return _MAKERS[node.op](node)
+
+
 def evaluator(graph: Graph) -> Evaluator:
     """A function from the arrays and numbers that a graph reads to fresh, row-major results.
 
@@ -234,7 +239,7 @@ def evaluator(graph: Graph) -> Evaluator:
     lines = ["def evaluate(operands):"]
     for number, node in enumerate(graph.nodes):
         if node not in names:
-            names[node], scope[f"f{number}"] = f"v{number}", _MAKERS[node.op](node)
+            names[node], scope[f"f{number}"] = f"v{number}", primitive(node)
             lines.append(f"v{number} = f{number}({', '.join(names[x] for x in node.inputs)})")
     results = []
     for number, node in enumerate(graph.outputs):

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, NoReturn
 
 from sampan.engine import settings
 from sampan.engine.backends import cpu
+from sampan.engine.backends.registry import backend_of
 from sampan.engine.eager import ordering, submit
 from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread, user_line
 from sampan.engine.eager.storage import Storage
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import Device
 from sampan.engine.runtime.races import Checker
-from sampan.engine.runtime.replay import Executable, Run, Stopped
+from sampan.engine.runtime.replay import Stopped
 from sampan.engine.runtime.streams import Stream, Ticket
 
 _opening = threading.RLock()  # the garbage collector may end a capture at any point
@@ -34,9 +35,10 @@ class Segment:
         self.replaces = tuple(trace.inputs.get(s, (-1, -1))[1] for s in waiting)
         self.scalars, self.waits = trace.scalars, trace.waits
         self.live = [(i, x) for i, x in enumerate(self.scalars) if isinstance(x, Live)]
-        self._plans: dict[tuple[Any, ...], Executable] = {}
+        self.backend = backend_of(self.stream.device)
+        self._plans: dict[tuple[Any, ...], Any] = {}
 
-    def executable(self, replaces: tuple[int, ...] | None = None) -> Executable:
+    def executable(self, replaces: tuple[int, ...] | None = None) -> Any:
         """The plan for the layouts that the inputs have now."""
         replaces = self.replaces if replaces is None else replaces
         switches = (settings.isa, settings.tunes_layout, settings.tiles)
@@ -46,7 +48,7 @@ class Segment:
             orders = iter(key[2:])
             code = tuple([x if x[0] else (None, x[1], next(orders)) for x in self.code])
             request = cpu.Request(code, self.refs, replaces, *switches)
-            found = self._plans[key] = cpu.executable(request)
+            found = self._plans[key] = self.backend.executable(request, self.stream.device)
         return found
 
     def launch(self, stream: Stream, others: list[Trace]) -> None:
@@ -60,7 +62,7 @@ class Segment:
         scalars = self.scalars.copy()
         for position, number in self.live:
             scalars[position] = number.value
-        run = Run(
+        run = self.backend.start(
             self.executable(replaces), buffers, scalars, stream, self.lines, self.waits or exported
         )
         try:

@@ -20,7 +20,7 @@ from sampan.engine.ir.graph import Region
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ir.views import View, stays_in_axes
 from sampan.engine.ops.operation import Operation
-from sampan.engine.runtime import timeline
+from sampan.engine.runtime import devices, timeline
 from sampan.engine.runtime.buffers import Buffer
 from sampan.engine.runtime.devices import ACCELERATORS, CPU, Device
 from sampan.engine.runtime.streams import Stream, default_stream
@@ -247,6 +247,14 @@ def _guard_forks() -> None:
 
 
 this_thread = _PerThread()
+
+
+def _notice_devices() -> None:
+    for trace in all_traces():
+        trace.refresh()
+
+
+devices.listeners.append(_notice_devices)
 
 
 def flush() -> None:

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from sampan.engine import settings
 from sampan.engine.backends import cpu
+from sampan.engine.backends.interface import Work
+from sampan.engine.backends.registry import backend_of
 from sampan.engine.eager.recorder import Trace, all_traces
 from sampan.engine.eager.storage import Storage
-from sampan.engine.runtime.replay import Run, Stopped
-from sampan.engine.runtime.streams import Stream, launch
+from sampan.engine.runtime.replay import Stopped
+from sampan.engine.runtime.streams import Stream
 
 
 def submit(trace: Trace) -> None:
@@ -42,19 +44,15 @@ def _compute(trace: Trace, waiting: dict[Storage, int], unchecked: frozenset[int
     refs = tuple(waiting.values())
     switches = (settings.isa, settings.tunes_layout, settings.tiles)
     request = cpu.Request(tuple(trace.code), refs, tuple(replaces), *switches, unchecked)
-    run = Run(
-        cpu.executable(request),
-        trace.buffers,
-        trace.scalars,
-        trace.stream,
-        trace.lines,
-        trace.waits,
-    )
-    carry_out(run, trace.stream, waiting, others, trace.clear)
+    stream = trace.stream
+    backend = backend_of(stream.device)
+    code = backend.executable(request, stream.device)
+    run = backend.start(code, trace.buffers, trace.scalars, stream, trace.lines, trace.waits)
+    carry_out(run, stream, waiting, others, trace.clear)
 
 
 def carry_out(
-    run: Run,
+    run: Work,
     stream: Stream,
     outputs: Iterable[Storage],
     others: Sequence[Trace],
@@ -63,7 +61,7 @@ def carry_out(
     """Launch a run and give its results to their storages."""
 
     def complete() -> None:
-        launch(run, stream)
+        stream.launch(run)
         for storage, (buffer, order) in zip(outputs, run.results(), strict=True):
             storage.hold(buffer, None, order)
         for other in others:

@@ -194,6 +194,10 @@ def upload(array: Array, dtype: DType | None = None, device: Device | None = Non
     storage, trace = Storage(tensor_type(array.shape, dtype)), this_thread.trace
     if storage.type.nbytes < _POOLED_BYTES:
         storage.array = np.array(array, dtype.numpy, order="C")
+    elif (device or devices.current).backend is not None:
+        trace.note_upload(storage.type.nbytes)
+        storage.place(device or devices.current)
+        storage.fill(array)
     else:
         trace.note_upload(storage.type.nbytes)
         storage.buffer = allocate(size_class(storage.type.nbytes), device or devices.current)
@@ -220,6 +224,8 @@ def host_array(tensor: Tensor) -> Array:
 def export(tensor: Tensor) -> Array:
     """A writable array on a tensor's memory, which from now on stays where and as it is."""
     storage = tensor._storage
+    if storage.device.is_remote:
+        raise NotImplementedError(f"the memory of a tensor on {storage.device} cannot be shared")
     host_array(tensor)
     if not storage.exported:
         # Memory of its own: the pool must not reuse it, nor deferred work read it later.

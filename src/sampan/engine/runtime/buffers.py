@@ -1,4 +1,4 @@
-"""Host memory for tensors, with a pool that spares a training step its page faults."""
+"""Memory for tensors. The host's has a pool that spares a training step its page faults."""
 
 from __future__ import annotations
 
@@ -28,11 +28,18 @@ def strided(memory: Array, dtype: np.dtype[Any], view: View) -> Array:
     )
 
 
+def span(view: View) -> tuple[int, int]:
+    """The lowest element that a view reaches, and how many there are from it to the highest."""
+    reaches = [(n - 1) * s for n, s in zip(view.shape, view.strides, strict=True)]
+    return view.offset + sum(r for r in reaches if r < 0), sum(map(abs, reaches)) + 1
+
+
 class Buffer:
     """Memory at a fixed address. Arrays made from it keep `memory` alive, but not the buffer."""
 
     written: Ticket | None = None  # stamps, if a stream has used it behind the host
     reads: dict[Stream, Ticket] | None = None
+    is_remote = False
 
     def __init__(self, memory: Array, address: int, device: Device = CPU) -> None:
         self.memory = memory
@@ -43,16 +50,58 @@ class Buffer:
     def __del__(self) -> None:
         self.device.used -= self.memory.nbytes
 
-    def move_to(self, device: Device) -> None:
-        """Count the memory as another device's."""
+    @property
+    def nbytes(self) -> int:
+        """Its size."""
+        return self.memory.nbytes
+
+    def read(self, offset: int, nbytes: int) -> Array:
+        """Some of its bytes on the host, once they are written. They may be its own memory."""
+        if self.written is not None:
+            self.written.wait()
+        return np.ndarray(nbytes, np.uint8, self.memory, offset)
+
+    def moved_to(self, device: Device) -> Buffer:
+        """The bytes as another device's: a copy, unless both have the host's memory."""
+        if device.backend is not None:
+            return device.backend.receive(self, device)
+        if self.is_remote:
+            return Buffer.wrapping(self.read(0, self.nbytes)).moved_to(device)
         self.device.used -= self.memory.nbytes
         self.device = device
         device.charge(self.memory.nbytes)
+        return self
 
     @staticmethod
     def wrapping(array: Array) -> Buffer:
         """The memory of a dense array."""
         return Buffer(array, array.ctypes.data)
+
+
+class RemoteBuffer(Buffer):
+    """Memory of a real accelerator. Only its back end knows what `memory` is, and how to `read`."""
+
+    is_remote = True
+    memory: Any
+
+    def __init__(self, memory: Any, nbytes: int, device: Device, address: int = 0) -> None:
+        self.memory, self.address, self.device, self._nbytes = memory, address, device, nbytes
+        device.charge(nbytes)
+
+    def __del__(self) -> None:
+        self.device.used -= self._nbytes
+
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
+    def fetch(self, dtype: np.dtype[Any], view: View) -> Array:
+        """A copy on the host of a view, for which only the stretch that it reaches is read."""
+        if 0 in view.shape:
+            return np.empty(view.shape, dtype)
+        first, count = span(view)
+        data = self.read(first * dtype.itemsize, count * dtype.itemsize)
+        return strided(data, dtype, view._replace(offset=view.offset - first))
 
 
 class Arena:

@@ -86,7 +86,7 @@ class Executable:
 
 
 class Run:
-    """One run of a plan, for `streams.launch`.
+    """One run of a plan, for `Stream.launch`.
 
     It is `deferred` to the stream's worker unless the caller `waits`, as it must if the run may
     fail. After an interrupt, launching it again carries on where it was.
@@ -129,6 +129,10 @@ class Run:
     def has_begun(self) -> bool:
         """Whether any of the work is done or on its way."""
         return bool(self._finished) or self.ticket is not None
+
+    def overwritten(self) -> list[Buffer]:
+        """The inputs that it writes to."""
+        return [self.inputs[number] for number in self.code.plan.overwrites]
 
     def results(self) -> list[tuple[Buffer, Order | None]]:
         """The outputs, each with its layout. A superseded input's buffer may be among them."""

@@ -16,15 +16,12 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sampan.engine.codegen import queues, scheduler
 from sampan.engine.runtime import timeline
-from sampan.engine.runtime.buffers import Arena
+from sampan.engine.runtime.buffers import Arena, Buffer
 from sampan.engine.runtime.devices import CPU, PINNED, Device
-
-if TYPE_CHECKING:
-    from sampan.engine.runtime.replay import Run
 
 MAX_BYTES_IN_FLIGHT = 1 << 30  # of new results, for each stream; the host waits beyond that
 
@@ -61,11 +58,15 @@ class Ticket:
         """Block until it has: for the host's own sake, or for a stream whose work it will do."""
         if self.is_reached():
             return
-        pool, began = _pool(), time.monotonic_ns()
+        began = time.monotonic_ns()
         while not self.is_reached():
-            pool.reach(pool.address, self.stream.counter, self.number, _WAIT_SLICE)
+            self.stream.pause(self, began)
         if timeline.active:
             timeline.note_wait(self, waiter, began, None)
+
+    def nanoseconds_since(self, earlier: Ticket) -> float:
+        """The time between two marks that have been reached."""
+        return self.time - earlier.time
 
 
 class Stream:
@@ -73,7 +74,7 @@ class Stream:
 
     def __init__(self, device: Device, urgent: bool = False, inline: bool = False) -> None:
         self.device, self.urgent, self.inline = device, urgent, inline
-        self.handle = next(_handles)
+        self.handle = self.raw = next(_handles)  # programs see `raw`, which a driver may choose
         self.name = f"stream {self.handle} of {device}"
         self.arena = Arena()
         self.follows: dict[int, int] = {}  # for other streams' handles, how far they are by now
@@ -90,11 +91,16 @@ class Stream:
     def __repr__(self) -> str:
         return self.name
 
+    def pause(self, ticket: Ticket, since: int) -> None:
+        """Let a little time pass, or less if one of its tickets is reached."""
+        pool = _pool()
+        pool.reach(pool.address, self.counter, ticket.number, _WAIT_SLICE)
+
     def post(self, fields: dict[int, int], keep: Any = None, nbytes: int = 0) -> Ticket:
         """Append a command. What it needs, `keep`, stays alive until it is done."""
         pool = _pool()
         with _lock:
-            _start_using()
+            start_using()
             self.retire()
             while self._in_flight and (
                 len(self._in_flight) >= queues.RING_COMMANDS
@@ -162,16 +168,23 @@ class Stream:
                     self._awaited.append(ticket)
                     self._drop_reached()  # tiny operations never look, so the list would grow
                     continue
+                if stream.device.backend is not self.device.backend:
+                    ticket.wait(self)  # neither kind of queue can wait for the other
+                    continue
                 known = {**ticket.follows, stream.handle: ticket.number}
                 self.follows = {
                     handle: max(n, self.follows.get(handle, 0))
                     for handle, n in (self.follows | known).items()
                     if handle in _streams
                 }
-                fields = {queues.AWAITED: stream.counter, queues.AWAITED_VALUE: ticket.number}
-                resumed = self.post(fields, ticket)
+                resumed = self.post_wait(ticket)
                 if timeline.active:
                     timeline.note_wait(ticket, self, time.monotonic_ns(), resumed)
+
+    def post_wait(self, ticket: Ticket) -> Ticket:
+        """Append a wait for another stream."""
+        fields = {queues.AWAITED: ticket.stream.counter, queues.AWAITED_VALUE: ticket.number}
+        return self.post(fields, ticket)
 
     def _drop_reached(self, blocked: Ticket | None = None) -> None:
         with _lock:
@@ -198,13 +211,39 @@ class Stream:
             ticket.wait(self)
             self._drop_reached(blocked)
 
+    def launch(self, run: Any) -> None:
+        """Start a run in its turn. One that is not `deferred` is also waited for."""
+        if not run.deferred:
+            if in_use:
+                self.synchronize()
+                for ticket in hazards(run.inputs, run.overwritten()):
+                    ticket.wait(self)
+            run.finish(self.first_board)
+            return
+        with _lock:
+            if run.ticket is not None:
+                return
+            overwritten, code = run.overwritten(), run.code
+            self.wait_for(hazards(run.inputs, overwritten))
+            fields = {queues.STEPS: code.first_step, queues.STEP_COUNT: len(code.plan.steps)}
+            fields[queues.TABLE] = ctypes.addressof(run.table)
+            run.ticket = self.post(fields, run, sum(code.sizes))
+            stamp(run.ticket, run.inputs, overwritten + run.new_buffers)
+
+
+def new_stream(device: Device, urgent: bool = False, is_default: bool = False) -> Stream:
+    """A stream of the kind that a device has."""
+    if device.is_remote:
+        return device.backend.new_stream(device, urgent, is_default)
+    return Stream(device, urgent, inline=is_default and device is CPU)
+
 
 @functools.cache
 def default_stream(device: Device) -> Stream:
     """The stream that a device's work goes to unless another is chosen."""
     if device is PINNED:
         return default_stream(CPU)
-    stream = Stream(device, inline=device is CPU)
+    stream = new_stream(device, is_default=True)
     stream.name = f"the default stream of {device}"
     return stream
 
@@ -232,7 +271,8 @@ def _forget_workers() -> None:
         stream._has_worker = False
 
 
-def _start_using() -> None:
+def start_using() -> None:
+    """From now on, buffers may have stamps."""
     global in_use
     if not in_use:
         in_use = True
@@ -240,34 +280,21 @@ def _start_using() -> None:
         os.register_at_fork(before=synchronize_all, after_in_child=_forget_workers)
 
 
-def hazards(run: Run) -> list[Ticket]:
-    """The writes to a run's inputs, and the reads of the inputs that it writes over."""
-    tickets = [buffer.written for buffer in run.inputs if buffer.written is not None]
-    for number in run.code.plan.overwrites:
-        tickets += (run.inputs[number].reads or {}).values()
+def hazards(read: Iterable[Buffer], overwritten: Iterable[Buffer]) -> list[Ticket]:
+    """The writes to some work's inputs, and the reads of those that it writes over."""
+    tickets = [buffer.written for buffer in read if buffer.written is not None]
+    for buffer in overwritten:
+        tickets += (buffer.reads or {}).values()
     return tickets
 
 
-def launch(run: Run, stream: Stream) -> None:
-    """Start a run in its turn. One that is not `deferred` is also waited for."""
-    if not run.deferred:
-        if in_use:
-            stream.synchronize()
-            for ticket in hazards(run):
-                ticket.wait(stream)
-        run.finish(stream.first_board)
-        return
-    with _lock:
-        if run.ticket is not None:
-            return
-        stream.wait_for(hazards(run))
-        fields = {queues.STEPS: run.code.first_step, queues.STEP_COUNT: len(run.code.plan.steps)}
-        fields[queues.TABLE] = ctypes.addressof(run.table)
-        ticket = run.ticket = stream.post(fields, run, sum(run.code.sizes))
-        for buffer in run.inputs:
-            reads = buffer.reads or {}
-            if stream not in reads:  # a weight must not keep every stream that ever read it
-                reads = {reader: read for reader, read in reads.items() if not read.time}
-            buffer.reads = {**reads, stream: ticket}
-        for buffer in (*(run.inputs[i] for i in run.code.plan.overwrites), *run.new_buffers):
-            buffer.written, buffer.reads = ticket, None
+def stamp(ticket: Ticket, read: Iterable[Buffer], written: Iterable[Buffer]) -> None:
+    """Note on some work's buffers when it will be done with them."""
+    stream = ticket.stream
+    for buffer in read:
+        reads = buffer.reads or {}
+        if stream not in reads:  # a weight must not keep every stream that ever read it
+            reads = {reader: last for reader, last in reads.items() if not last.time}
+        buffer.reads = {**reads, stream: ticket}
+    for buffer in written:
+        buffer.written, buffer.reads = ticket, None
