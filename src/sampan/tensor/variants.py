@@ -21,27 +21,44 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Each alias stands for the first of these parameters that the function has.
 _ALIASES = {
-    "input": ("x", "arr"),
+    "input": ("x", "arr", "values"),
+    "A": ("x",),
+    "B": ("y",),
+    "obj": ("x",),
+    "elements": ("x",),
+    "test_elements": ("test_x",),
+    "boundaries": ("sorted_sequence",),
+    "dimension": ("axis",),
+    "n": ("num_rows",),
+    "m": ("num_columns",),
+    "end": ("stop",),
+    "steps": ("num",),
+    "from": ("min",),
+    "to": ("max",),
+    "indices": ("num_or_indices",),
+    "sections": ("num_or_indices",),
+    "indices_or_sections": ("num_or_indices",),
+    "dtype": ("shape_or_dtype",),
     "tensors": ("x",),
     "other": ("y",),
     "exponent": ("y",),
     "mat2": ("y",),
     "vec2": ("y",),
-    "dim": ("axis",),
+    "dim": ("axis", "axes"),
     "dims": ("axis", "repeat_times"),
     "dim1": ("axis1",),
     "dim2": ("axis2",),
     "start_dim": ("start_axis",),
     "end_dim": ("stop_axis",),
     "keepdims": ("keepdim",),
-    "size": ("shape",),
+    "size": ("shape", "shape_or_dtype"),
     "sizes": ("shape",),
     "source": ("value",),
     "ord": ("p",),
     "eps": ("epsilon",),
     "return_indices": ("return_mask",),
     "target": ("label",),
-    "lambd": ("threshold",),
+    "lambd": ("threshold", "lam"),
 }
 _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
 
@@ -143,19 +160,29 @@ def _become(target: Tensor, result: Tensor) -> Tensor:
     return target
 
 
+def _first_argument(function: Callable[..., Tensor], kwargs: dict[str, Any]) -> Any:
+    """Take out the tensor that is to change, where it was given by keyword."""
+    own = next(iter(inspect.signature(function).parameters))
+    if own not in kwargs and "input" not in kwargs:
+        raise TypeError(f"{function.__name__}_: the argument {own!r} is missing")
+    return kwargs.pop(own if own in kwargs else "input")
+
+
 def _in_place_twin(call: Any, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    stem = function.__name__.removesuffix("_")
     functools.update_wrapper(call, function, updated=())
     call.__wrapped__ = inspect.unwrap(function)  # whose signature has no `out`
-    call.__name__ = call.__qualname__ = f"{function.__name__}_"
+    call.__name__ = call.__qualname__ = f"{stem}_"
     call.__code__ = call.__code__.replace(co_name=call.__name__, co_qualname=call.__name__)
-    call.__doc__ = f"`{function.__name__}`, with its first argument changed to the result."
+    call.__doc__ = f"`{stem}`, with its first argument changed to the result."
     return call
 
 
 def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The variant of a function that writes the result into its first argument."""
 
-    def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def call(x: Any = None, /, *args: Any, **kwargs: Any) -> Tensor:
+        x = _first_argument(function, kwargs) if x is None else x
         return inplace.modify(x, function, *args, **kwargs)
 
     return _in_place_twin(call, function)
@@ -164,7 +191,8 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The in-place variant of a function that changes the shape or the dtype."""
 
-    def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def call(x: Any = None, /, *args: Any, **kwargs: Any) -> Tensor:
+        x = _first_argument(function, kwargs) if x is None else x
         # A stand-in takes over what `x` was, so that `x` can become a view of it.
         old = detached(x)
         old._node, old._index, old.stop_gradient = x._node, x._index, x.stop_gradient
