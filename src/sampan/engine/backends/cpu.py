@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import time
 from typing import Any, NamedTuple
 
@@ -37,30 +38,39 @@ def executable(request: Request) -> Executable:
     """The plan for a request, made if it is new."""
     found = plans.get(request)
     if found is None:
-        began = time.perf_counter()
-        lowered = lower(request.code, request.outputs, operation_evaluator, request.unchecked)
-        graph, inputs, _ = lowered
-        if settings.debug:
-            debug.say(
-                f"new plan for {len(request.code) - len(inputs)} operations: {_why_new(request)}"
-            )
-        if settings.debug >= 2:
-            debug.say(format_graph(graph))
-        formats = "".join(
-            "d" if type_.dtype.is_float else "q"
-            for signature, *_ in request.code
-            for type_ in (signature.types if signature else ())
-            if type_ is not None and type_.weak
-        )
-        target = target_for(request.isa)
-        choose = functools.partial(tuning.choose, request.tiles, target)
-        options = Options(target, thread_count(), request.tunes_layout, choose)
-        plan = compile_graph(lowered, len(formats), request.replaces, options)
-        if settings.debug:
-            debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
-        found = Executable(plan, target, len(inputs), formats)
+        # Planning makes many objects and no cycles: collecting would take as long as all of it.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            found = _planned(request)
+        finally:
+            if collects:
+                gc.enable()
         plans.put(request, found, found.nbytes + 256 * len(request.code))
     return found
+
+
+def _planned(request: Request) -> Executable:
+    began = time.perf_counter()
+    lowered = lower(request.code, request.outputs, operation_evaluator, request.unchecked)
+    graph, inputs, _ = lowered
+    if settings.debug:
+        debug.say(f"new plan for {len(request.code) - len(inputs)} operations: {_why_new(request)}")
+    if settings.debug >= 2:
+        debug.say(format_graph(graph))
+    formats = "".join(
+        "d" if type_.dtype.is_float else "q"
+        for signature, *_ in request.code
+        for type_ in (signature.types if signature else ())
+        if type_ is not None and type_.weak
+    )
+    target = target_for(request.isa)
+    choose = functools.partial(tuning.choose, request.tiles, target)
+    options = Options(target, thread_count(), request.tunes_layout, choose)
+    plan = compile_graph(lowered, len(formats), request.replaces, options)
+    if settings.debug:
+        debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
+    return Executable(plan, target, len(inputs), formats)
 
 
 def _why_new(request: Request) -> str:

@@ -104,36 +104,35 @@ def product_tiling(
     widest = min(room // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
     packing_cost = {"n": 4, "k": 10}.get(packing, 24)  # in rows of multiply-adds
 
-    def choices(extent: int, unit: int, most: int) -> set[int]:
-        fewest = ceil_div(extent, max(most // unit, 1) * unit)
-        counts = [*range(fewest, fewest + 8), *(fewest << shift for shift in range(1, 7))]
-        return {round_up(ceil_div(extent, count), unit) for count in counts}
-
-    def time(block: tuple[int, int]) -> float:
-        block_m, block_n = block
-        tasks = products * ceil_div(m, block_m) * ceil_div(n, block_n)
-        one = (block_m + packing_cost) * (block_n + 6) * (k + 16) + 20_000
-        if threads == 1 or tasks == 1:
-            return tasks * one
-        return (ceil_div(tasks, threads) + 0.3) * one + 40_000  # threads never finish together
-
-    blocks = [
-        (block_m, block_n)
-        for block_n in sorted(choices(n, width, widest))
-        for block_m in sorted(
-            choices(
-                m,
-                PART_ROWS if by_parts else rows,
-                min(MAX_BLOCK_M, C_BYTES // (block_n * itemsize)),
-            )
-        )
-        if block_m * block_n * itemsize <= C_BYTES
-    ]
-    best = min(blocks, key=time)
+    times: dict[tuple[int, int], float] = {}
+    heights = _cuts(m, PART_ROWS if by_parts else rows, MAX_BLOCK_M)
+    for block_n, across in _cuts(n, width, widest):
+        highest = C_BYTES // (block_n * itemsize)
+        for block_m, down in heights if heights[-1][0] <= highest else ():
+            if block_m > highest:
+                continue
+            tasks = products * down * across
+            total = products * (m + packing_cost * down) * (n + 6 * across) * (k + 16)
+            total += 20_000 * tasks
+            if threads > 1 and tasks > 1:
+                one = (min(block_m, m) + packing_cost) * (min(block_n, n) + 6) * (k + 16) + 20_000
+                rounds = min(-(-tasks // threads), total / one / threads + 0.5)
+                total = (max(rounds, 1) + 0.3) * one + 40_000  # threads never finish together
+            times[block_m, block_n] = total
+    best = min(times, key=times.__getitem__)
     for _ in range(rank):
-        blocks = [block for block in blocks if _unlike(block, best)]
-        best = min(blocks, key=time, default=best)
+        times = {block: time for block, time in times.items() if _unlike(block, best)}
+        best = min(times, key=times.__getitem__, default=best)
     return Tiling(rows, vectors, *best, block_k)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cuts(extent: int, unit: int, most: int) -> list[tuple[int, int]]:
+    """Ways to cut an extent evenly, as (block, count), from the largest block."""
+    fewest = ceil_div(extent, max(most // unit, 1) * unit)
+    counts = [*range(fewest, fewest + 8), *(fewest << shift for shift in range(1, 7))]
+    blocks = sorted({round_up(ceil_div(extent, count), unit) for count in counts}, reverse=True)
+    return [(block, ceil_div(extent, block)) for block in blocks]
 
 
 def _unlike(one: tuple[int, int], other: tuple[int, int]) -> bool:

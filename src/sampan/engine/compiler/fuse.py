@@ -6,6 +6,7 @@ position where they are made, and no other kernel has to run between the two.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from sampan.engine.compiler.inline import streamed
 from sampan.engine.compiler.layout import Access, Layout
 from sampan.engine.ir import views
 from sampan.engine.ir.graph import ELEMENTWISE, Node, broadcast_shapes
-from sampan.engine.ir.types import Shape
+from sampan.engine.ir.types import Shape, new_tuple
 
 MAX_MEMBERS = 8
 MAX_READS = 24
@@ -32,6 +33,8 @@ class Nest(NamedTuple):
 
     def strides(self, shape: Shape, strides: Shape) -> Shape:
         """How something of another, broadcastable shape moves along each loop."""
+        if len(shape) == len(self.axes) and shape == self.shape:  # the usual case, made quick
+            return tuple(map(strides.__getitem__, self.axes))
         lead = len(self.shape) - len(shape)
         return tuple(
             [strides[a - lead] if a >= lead and shape[a - lead] > 1 else 0 for a in self.axes]
@@ -71,6 +74,7 @@ class Group:
         self.anchor: Member | None = None  # the product or the host call
         self.members: dict[Node, Member] = {}
         self.reducing: Reducing | None = None
+        self.accesses: set[Access] = set()  # that the members read
         self.needs: dict[Group, None] = {}
         self.is_needed = False
         self.ancestors = 0  # a bit for each group that must run earlier
@@ -87,19 +91,21 @@ class Group:
         return tuple([0 if reduced else next(own) for reduced in self.reducing.loops])
 
 
-def _nest(layout: Layout, node: Node) -> Nest:
-    order: views.Order | None
-    if node.op in ("reduce", "scan"):
-        shape, order = node.inputs[0].shape, layout.loops[node]
-    elif node.op == "check":
-        shape, order = broadcast_shapes(x.shape for x in node.inputs), None
-    elif node.op == "scatter":
-        shape, order = node.inputs[2].shape, layout.order(node)
-    else:
-        shape, strides, _ = layout.target.get(node, layout.access[node]).view
-        order = views.order_of(shape, strides)
+@functools.lru_cache(maxsize=1 << 12)
+def _nest_in(shape: Shape, order: views.Order | None) -> Nest:
     axes = tuple([axis for axis in order or range(len(shape)) if shape[axis] > 1])
     return Nest(shape, axes, tuple([shape[axis] for axis in axes]))
+
+
+def _nest(layout: Layout, node: Node) -> Nest:
+    if node.op in ("reduce", "scan"):
+        return _nest_in(node.inputs[0].shape, layout.loops[node])
+    if node.op == "check":
+        return _nest_in(broadcast_shapes(x.shape for x in node.inputs), None)
+    if node.op == "scatter":
+        return _nest_in(node.inputs[2].shape, layout.order(node))
+    shape, strides, _ = layout.target.get(node, layout.access[node]).view
+    return _nest_in(shape, views.order_of(shape, strides))
 
 
 def _reducing(node: Node, nest: Nest) -> Reducing | None:
@@ -124,7 +130,8 @@ def _reads(
             reads.append(Read(layout.access[leaf.inputs[0]], None))
         elif leaf.op not in ("scalar", "extent"):
             access = layout.access[leaf]
-            reads.append(Read(access, nest.strides(*access.view[:2])))
+            shape, strides, _ = access.view
+            reads.append(new_tuple(Read, (access, nest.strides(shape, strides))))
     return reads
 
 
@@ -153,7 +160,8 @@ def _as_member(
     present = group.reducing
     if group.extents is None or len(group.members) >= MAX_MEMBERS:
         return None
-    if len({r.access for m in (member, *group.members.values()) for r in m.reads}) > MAX_READS:
+    crowded = len(group.accesses) + len(member.reads) > MAX_READS
+    if crowded and len(group.accesses.union([access for access, _ in member.reads])) > MAX_READS:
         return None
     if member.nest.extents != group.extents:
         if reducing is not None or present is None or present.parts:
@@ -201,6 +209,7 @@ class _Fuser:
         self.groups: list[Group] = []
         self.maker: dict[Node, Group] = {}
         self.readers: dict[Node, dict[Group, None]] = {}
+        self.lone: Group | None = None  # the latest kernel of single elements
 
     def add(self, node: Node, replaces: Node | None) -> None:
         nest = _nest(self.layout, node)
@@ -227,10 +236,13 @@ class _Fuser:
             extents = _product_extents(node, nest) if node.op == "contract" else nest.extents
             group = Group(len(self.groups), None if closed else extents)
             self.groups.append(group)
+            if group.extents == ():
+                self.lone = group
         if node.op in ("contract", "host"):
             group.anchor = member
         else:
             group.members[node] = member
+            group.accesses.update([access for access, _ in member.reads])
             group.reducing = group.reducing or reducing
         self.maker[node] = group
         for owner in owners:
@@ -243,10 +255,14 @@ class _Fuser:
         for access, strides in member.reads:
             if strides is not None and 2 * access.owner.size > size > 1:
                 found.update(dict.fromkeys(list(self.readers.get(access.owner, ()))[-2:]))
+        if size == 1 and self.lone is not None and not self.lone.is_needed:
+            found[self.lone] = None  # a step of its own would cost more than such a value
         blocked = 0
         for group in needs:
             blocked |= group.ancestors
         free = [group for group in found if not blocked >> group.number & 1]
+        if len(free) < 2:
+            return free
         return sorted(free, key=lambda group: (group not in needs, -group.number))
 
     def _depend(self, group: Group, needs: Iterable[Group]) -> None:

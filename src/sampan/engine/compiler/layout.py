@@ -17,7 +17,7 @@ from typing import NamedTuple
 from sampan.engine.compiler import blocking
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ir.graph import ELEMENTWISE, Graph, Node, Reduction, Region
-from sampan.engine.ir.types import Shape
+from sampan.engine.ir.types import Shape, new_tuple
 from sampan.engine.ir.views import Order, View
 
 
@@ -66,7 +66,7 @@ class Layout:
         return _order(shape, strides)
 
     def _own(self, node: Node, order: Order | None) -> Node:
-        self.access[node] = Access(node, views.dense(node.shape, order))
+        self.access[node] = new_tuple(Access, (node, views.dense(node.shape, order), None))
         self.nodes.append(node)
         return node
 
@@ -99,8 +99,10 @@ class Layout:
         """Lay out the next node."""
         op = node.op
         if op in ELEMENTWISE:
-            fixed = node.attr if op == "copy" else None
-            self._own(node, fixed or self._followed_order(node))
+            order = node.attr if op == "copy" else None
+            if order is None and self.tuned and len(node.shape) > 1:
+                order = self._followed_order(node)
+            self._own(node, order)
         elif op == "view":
             base, *start = node.inputs = (self._in_memory(node.inputs[0]), *node.inputs[1:])
             self.access[node] = self._region(node, base, start[0] if start else None)
@@ -120,7 +122,7 @@ class Layout:
                 self.results.setdefault(node.inputs[0], []).append(node)
 
     def _followed_order(self, node: Node) -> Order | None:
-        for x in node.inputs if self.tuned else ():
+        for x in node.inputs:
             if x.shape == node.shape and (order := self.order(x)) is not None:
                 return order
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
@@ -17,13 +18,13 @@ from sampan.engine.codegen.kernels import (
 )
 from sampan.engine.compiler import blocking
 from sampan.engine.compiler.fuse import Group, Member, written_strides
-from sampan.engine.compiler.inline import cost
+from sampan.engine.compiler.inline import COSTS
 from sampan.engine.compiler.layout import Access, Layout
 from sampan.engine.compiler.plan import Address, Launch
 from sampan.engine.ir import dtypes, views
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import Node
-from sampan.engine.ir.types import Shape
+from sampan.engine.ir.types import Shape, new_tuple
 
 
 class Context(NamedTuple):
@@ -53,21 +54,31 @@ class _Body:
 
     def __init__(self, context: Context, group: Group, tile_width: int) -> None:
         self.context, self.group, self.tile_width = context, group, tile_width
-        self.instructions: dict[Instruction, int] = {}
+        self.instructions: dict[tuple[Any, ...], int] = {}  # the fields of each Instruction
         self.sources: dict[_Source, int] = {}
         self.made: dict[Node, int] = {}
+        nest = None
         for member in group.members.values():
-            self.member, self.known = member, dict[Node, int]()
-            self.still = group.widened((0,) * len(member.nest.axes), member.kept)
+            self.member = member
+            if member.nest is not nest or member.kept:  # else what is known is read alike
+                nest, self.known = None if member.kept else member.nest, dict[Node, int]()
+                self.still = group.widened((0,) * len(member.nest.axes), member.kept)
             self._add_member(member)
 
     def _emit(self, op: str, dtype: DType, inputs: tuple[int, ...] = (), attr: Any = None) -> int:
-        return self.instructions.setdefault(
-            Instruction(op, dtype, inputs, attr), len(self.instructions)
-        )
+        return self.instructions.setdefault((op, dtype, inputs, attr), len(self.instructions))
 
-    def _source(self, *parts: Any) -> int:
-        return self.sources.setdefault(_Source(*parts), len(self.sources))
+    def _source(
+        self,
+        kind: str,
+        dtype: DType,
+        head: tuple[int, ...],
+        strides: Shape,
+        tail: tuple[int, ...] = (),
+        part_stride: int = 0,
+    ) -> int:
+        source = new_tuple(_Source, (kind, dtype, head, strides, tail, part_stride))
+        return self.sources.setdefault(source, len(self.sources))
 
     def _strides(self, shape: Shape, strides: Shape) -> Shape:
         return self.group.widened(self.member.nest.strides(shape, strides), self.member.kept)
@@ -127,7 +138,8 @@ class _Body:
             return self._emit(op, dtype, (self._value(node.inputs[1]),), source)
         if op == "copy":
             return self._value(node.inputs[0])
-        return self._emit(op, dtype, tuple([self._value(x) for x in node.inputs]), node.attr)
+        instruction = (op, dtype, tuple(map(self._value, node.inputs)), node.attr)
+        return self.instructions.setdefault(instruction, len(self.instructions))
 
     def _loaded(self, node: Node) -> int:
         access, dtype = self.context.layout.access[node], node.dtype
@@ -170,16 +182,32 @@ def _merged(loops: list[_Loop], apart: Container[int]) -> list[_Loop]:
     return merged
 
 
+@functools.lru_cache(maxsize=1 << 12)
+def _operand(kind: str, dtype: DType, strides: Shape) -> tuple[Operand, Shape]:
+    """An operand that moves so along the loops, and the strides among its words."""
+    moves = [STRIDED if stride else FIXED for stride in strides]
+    if strides[-1] == 1:
+        moves[-1] = ADJACENT
+    unit = 1 if kind == "iota" else dtype.itemsize
+    steps = [stride * unit for stride, move in zip(strides, moves, strict=True) if move == STRIDED]
+    return Operand(kind, dtype, "".join(moves)), tuple(steps)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _instructions(fields: tuple[tuple[Any, ...], ...]) -> tuple[tuple[Instruction, ...], int]:
+    """A body that all plans share, and its work for each element."""
+    body = tuple([Instruction(*x) for x in fields])
+    return body, sum(COSTS.get(instruction.op, 1) for instruction in body) // 4 + 1
+
+
 def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
     """The launch for a group's members; if a product makes their input, that of its epilogue."""
     body = _Body(context, group, tile_width)
     sources, first = list(body.sources), next(iter(group.members.values()))
     extents = group.extents or first.nest.extents
     flags, window, parts = group.reducing or ((False,) * len(extents), False, 0)
-    loops = [
-        _Loop(extent, reduced, tuple([source.strides[i] for source in sources]))
-        for i, (extent, reduced) in enumerate(zip(extents, flags, strict=True))
-    ]
+    along = zip(*[source.strides for source in sources], strict=True)
+    loops = [new_tuple(_Loop, x) for x in zip(extents, flags, along, strict=True)]
     apart = [i for i, reduced in enumerate(flags) if reduced and window]
     loops = _merged(loops, [*apart, len(loops) - 1] if group.anchor else apart)
     kept, reduced = [x for x in loops if not x.reduced], [x for x in loops if x.reduced]
@@ -196,18 +224,12 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
     loops = [*rows, *reduced, *columns]
 
     operands, words = [], []
-    for number, (kind, dtype, head, _, tail, _) in enumerate(sources):
-        strides = [loop.strides[number] for loop in loops]
-        moves = [STRIDED if stride else FIXED for stride in strides]
-        if strides[-1] == 1:
-            moves[-1] = ADJACENT
-        unit = 1 if kind == "iota" else dtype.itemsize
-        operands.append(Operand(kind, dtype, "".join(moves)))
-        words += [
-            *head,
-            *(s * unit for s, m in zip(strides, moves, strict=True) if m == STRIDED),
-            *tail,
-        ]
+    moving = zip(*[loop.strides for loop in loops], strict=True)
+    for (kind, dtype, head, _, tail, _), strides in zip(sources, moving, strict=True):
+        operand, steps = _operand(kind, dtype, strides)
+        operands.append(operand)
+        words += head + steps + tail
+    body_instructions, work = _instructions(tuple(body.instructions))
     kernel = LoopKernel(
         len(rows),
         len(reduced),
@@ -217,7 +239,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         loops[-1].extent == 1,
         group.anchor is not None,
         tuple(operands),
-        tuple(body.instructions),
+        body_instructions,
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))
@@ -227,7 +249,6 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         task = row_count, column_count
     else:
         depth = math.prod(loop.extent for loop in reduced)
-        work = sum(cost(instruction.op) for instruction in kernel.body) // 4 + 1
         task = blocking.loop_task(
             row_count, column_count, work * (min(depth, part) if parts else depth)
         )

@@ -10,6 +10,8 @@ from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import ELEMENTWISE, Graph, Node, Region
 from sampan.engine.ir.types import Shape
 
+_NEVER_SIMPLER = ELEMENTWISE - {"add"}
+
 
 class Simplifier:
     """Makes nodes, or finds existing ones with the same value. `made` is in program order."""
@@ -38,17 +40,26 @@ class Simplifier:
     ) -> list[Node]:
         """Add a lowering, with `sources` for its operands, and return its outputs."""
         made: dict[Node, Node] = {}
+        known, copy_of = self._known, made.__getitem__
         for node in graph.nodes:
             op, attr = node.op, node.attr
-            if op in ("input", "scalar"):
+            if op in _NEVER_SIMPLER and node.size:  # most nodes, so `add` is written out for them
+                inputs = tuple(map(copy_of, node.inputs))
+                key = (op, inputs, node.shape, node.dtype, attr)
+                new = known.get(key)
+                if new is None:
+                    new = known[key] = Node(*key)
+                    self.made.append(new)
+                made[node] = new
+            elif op in ("input", "scalar"):
                 made[node] = sources[attr]
-                continue
-            if op in ("check", "host"):
-                attr = attr._replace(position=position)
-            inputs = tuple([made[x] for x in node.inputs])
-            made[node] = new = self.add(op, inputs, node.shape, node.dtype, attr)
-            if checked and new.op == "check":
-                self._checks.append(new)
+            else:
+                if op in ("check", "host"):
+                    attr = attr._replace(position=position)
+                inputs = tuple(map(copy_of, node.inputs))
+                made[node] = new = self.add(op, inputs, node.shape, node.dtype, attr)
+                if checked and new.op == "check":
+                    self._checks.append(new)
         return [made[node] for node in graph.outputs]
 
     def graph(self, outputs: list[Node]) -> Graph:

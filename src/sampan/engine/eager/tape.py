@@ -15,7 +15,7 @@ from sampan.engine.eager.pullback import as_one_operation
 from sampan.engine.eager.recorder import placement, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tensor import Tensor, on_storage
-from sampan.engine.ir.types import INT_SCALAR, TensorType
+from sampan.engine.ir.types import INT_SCALAR, TensorType, new_tuple
 from sampan.engine.ir.views import View
 from sampan.engine.ops.complex import conj
 from sampan.engine.ops.indexing import sparse_embedding
@@ -26,7 +26,6 @@ from sampan.engine.ops.reduction import sum_like
 Hook = Callable[[Tensor], Tensor | None]
 
 _sequence = itertools.count()
-_new_tuple = tuple.__new__  # a named tuple's own constructor is several times slower
 
 
 class GradMode:
@@ -282,7 +281,7 @@ def link(signature: Signature, operands: Sequence[Any], results: Sequence[Tensor
     for position in recipe.positions:
         x = every[position]
         if isinstance(x, Tensor):
-            x = _new_tuple(Saved, (x._storage, x._type, x._view, x._storage.version))
+            x = new_tuple(Saved, (x._storage, x._type, x._view, x._storage.version))
         saved.append(x)
     for index in signature.inexact_results:
         x = results[index]

@@ -10,6 +10,8 @@ from sampan.engine.ir.dtypes import DType
 
 Shape = tuple[int, ...]
 
+new_tuple = tuple.__new__  # for hot paths: a named tuple's own constructor is several times slower
+
 UNKNOWN = -1  # an extent that a static program learns only when it is fed
 
 

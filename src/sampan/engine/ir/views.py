@@ -54,6 +54,7 @@ def is_row_major(shape: Shape, strides: Shape) -> bool:
     return 0 in shape or same_strides(shape, strides, dense_strides(shape))
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def order_of(shape: Shape, strides: Shape) -> Order | None:
     """The dense layout that is closest to `strides`; None for row-major."""
     moving = [axis for axis, n in enumerate(shape) if n > 1]
@@ -97,6 +98,7 @@ def physical_offset(element: int, shape: Shape, strides: Shape) -> int:
     return offset
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def merged(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     """The same elements in the same order, with as few axes as possible."""
     extents: list[int] = []
