@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from sampan.engine.ir import views
 from sampan.engine.ir.graph import ELEMENTWISE, Node, broadcast_shapes
 from sampan.engine.ir.types import Shape, new_tuple
 
-MAX_MEMBERS = 8
+MAX_MEMBERS = 16
 MAX_READS = 24
 
 _NOT_COMPUTED = ("input", "scalar", "extent", "view", "empty", "result")
@@ -203,9 +204,19 @@ def _sums_rows(product: Node, reducing: Reducing) -> bool:
     )
 
 
+def _passing_updates(layout: Layout) -> set[Node]:
+    """The updates whose one use is as the base of the next."""
+    bases = {x.inputs[0] for x in layout.target if x.inputs[0].op == "update"}
+    if not bases:
+        return bases
+    uses = [x for node in layout.nodes for x in node.inputs if x in bases]
+    return {x for x, count in Counter(uses + layout.outputs).items() if count == 1} & bases
+
+
 class _Fuser:
     def __init__(self, layout: Layout, inlined: Mapping[Node, Iterable[Node]]) -> None:
         self.layout, self.inlined = layout, inlined
+        self.passing = _passing_updates(layout)
         self.groups: list[Group] = []
         self.maker: dict[Node, Group] = {}
         self.readers: dict[Node, dict[Group, None]] = {}
@@ -228,7 +239,7 @@ class _Fuser:
         if node.op in ELEMENTWISE or node.op in ("update", "reduce", "gather"):
             for candidate in self._candidates(member, needs):
                 joined = _as_member(self.layout, candidate, member, reducing)
-                if joined is not None and candidate is not earlier:
+                if joined is not None and (candidate is not earlier or self._continues(node)):
                     group, member = candidate, joined
                     break
         if group is None:
@@ -248,6 +259,18 @@ class _Fuser:
         for owner in owners:
             self.readers.setdefault(owner, {})[group] = None
         self._depend(group, needs)
+
+    def _continues(self, node: Node) -> bool:
+        """Whether an update may be made at the same time as those that lead up to it."""
+        base, target = node.inputs[0], self.layout.target
+        if base not in self.passing or target[node].shift:
+            return False
+        members = self.maker[base].members
+        while base in members and base.op == "update":
+            if target[base].shift or not views.are_disjoint(target[base].view, target[node].view):
+                return False
+            base = base.inputs[0]
+        return base not in members
 
     def _candidates(self, member: Member, needs: dict[Group, None]) -> list[Group]:
         """The kernels that make a value's operands, or that read its large ones, latest first."""

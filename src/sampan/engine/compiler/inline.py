@@ -82,13 +82,13 @@ def choose_inlined(layout: Layout) -> dict[Node, tuple[Node, ...]]:
                 found = tuple(dict.fromkeys(found + more)) if found else more
         if count > MAX_EXPRESSION or len(found) > MAX_LEAVES:
             continue
-        if node.size <= 1:
-            work = 0  # one element is computed before the loops
-        elif (node in broadcast and (found or work > 4 * MAX_REPEATED_COST)) or (
-            node in shared and (work > MAX_REPEATED_COST or _large(layout, node, found) > 1)
-        ):
-            continue
-        leaves[node], totals[node] = found, (work, count)
+        if node.size > 1:
+            if node in broadcast and (found or work > 4 * MAX_REPEATED_COST):
+                continue
+            if node in shared and (work > MAX_REPEATED_COST or _large(layout, node, found) > 1):
+                continue
+        # One element is computed before the loops.
+        leaves[node], totals[node] = found, (work if node.size > 1 else 0, count)
     return leaves
 
 

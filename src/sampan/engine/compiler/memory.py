@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sampan.engine.compiler.fuse import Group, Member, written_strides
-from sampan.engine.compiler.layout import Layout
+from sampan.engine.compiler.layout import Access, Layout
+from sampan.engine.ir import views
 from sampan.engine.ir.graph import Node
 
 _ALIGNMENT = 64
@@ -50,6 +51,18 @@ def _last_uses(layout: Layout, steps: list[Group]) -> dict[Node, int]:
     return last
 
 
+def _is_left_alone(layout: Layout, group: Group, node: Node, read: Access) -> bool:
+    """Whether `node`, and the updates that continue it in its step, write none of `read`."""
+    if node.op != "update" or read.shift:
+        return False
+    chain = [node]
+    for x in group.members:
+        if x.op == "update" and x.inputs[0] is chain[-1]:
+            chain.append(x)
+    regions = (layout.target[x] for x in chain)
+    return all(not x.shift and views.are_disjoint(x.view, read.view) for x in regions)
+
+
 def _may_overwrite(layout: Layout, group: Group, member: Member, old: Node) -> bool:
     """Whether the step reads each element of `old` only just before `member` is stored there."""
     node = member.node
@@ -63,12 +76,16 @@ def _may_overwrite(layout: Layout, group: Group, member: Member, old: Node) -> b
     # With reductions a kernel makes several passes, and a later one may read the old value again.
     one_pass = group.reducing is None or (bool(group.reducing.parts) and node.op != "reduce")
     if not (one_pass or member.kept) or node.op == "scatter":
-        return not any(read.access.owner is old for m in group.all_members() for read in m.reads)
+        reads = (read.access for m in group.all_members() for read in m.reads)
+        return all(_is_left_alone(layout, group, node, x) for x in reads if x.owner is old)
     same = (strides, written.view.offset, written.shift, node.dtype.itemsize)
     return all(
-        read is not None
-        and (group.widened(read, m.kept), access.view.offset, access.shift, old.dtype.itemsize)
-        == same
+        (
+            read is not None
+            and (group.widened(read, m.kept), access.view.offset, access.shift, old.dtype.itemsize)
+            == same
+        )
+        or _is_left_alone(layout, group, node, access)
         for m in group.all_members()
         for access, read in m.reads
         if access.owner is old
@@ -131,6 +148,9 @@ class _Planner:
                 self._fresh(anchor, step)
         for node, member in group.members.items():
             if node not in self.last:
+                continue
+            if node.op == "update" and node.inputs[0] in group.members:
+                self._put(node, self.memory.blocks[node.inputs[0]])  # which has no other use
                 continue
             for old in self._reusable(group, member):
                 made_here = old in group.members or (group.anchor and old is group.anchor.node)

@@ -215,7 +215,7 @@ class OperationNode(GradNode):
             grads = [None if g is None else conj(g) for g in grads]
         g = grads[0] if signature.single else tuple(grads)
         found: Sequence[Any]
-        if op.variadic:
+        if op.together:
             rule, wants = op.derivatives[0]
             found = rule(g, *[known[name] for name in wants])
         else:

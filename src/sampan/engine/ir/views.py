@@ -165,3 +165,18 @@ def may_overlap_itself(view: View) -> bool:
             return 0 not in view.shape
         reach += stride * max(extent - 1, 0)
     return False
+
+
+def are_disjoint(a: View, b: View) -> bool:
+    """Whether two views of one base are sure to have no element in common."""
+    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    if a_high < b_low or b_high < a_low:
+        return True
+    both = View((2, *a.shape), (b.offset - a.offset, *a.strides))
+    return a[:2] == b[:2] and not may_overlap_itself(both)
+
+
+def _span(view: View) -> tuple[int, int]:
+    reaches = [(n - 1) * s for n, s in zip(view.shape, view.strides, strict=True)]
+    low = view.offset + sum([reach for reach in reaches if reach < 0])
+    return low, low + sum(map(abs, reaches))

@@ -60,6 +60,7 @@ class Operation:
         self.derivatives: dict[int, Derivative] = {}
         code = lower.__code__
         self.variadic = bool(code.co_flags & inspect.CO_VARARGS)
+        self.together = self.variadic  # one rule gives a list of all the gradients
         self.operand_names = ("xs",) if self.variadic else code.co_varnames[: code.co_argcount]
         if listed and OPERATIONS.setdefault(name, self) is not self:
             raise ValueError(f"an operation named {name} exists already")
@@ -83,6 +84,11 @@ class Operation:
             code = rule.__code__
             wants = code.co_varnames[1 : code.co_argcount]
             self.derivatives[self.operand_names.index(name)] = Derivative(rule, wants)
+
+    def derive_together(self, rule: Rule) -> None:
+        """`derive`, with one rule that returns a gradient or None for each operand."""
+        self.together = True
+        self.derive(**dict.fromkeys(self.operand_names, rule))
 
     def read_operands(self, count: int) -> list[int]:
         """The positions of the operands whose values matter: all but one called `like`."""

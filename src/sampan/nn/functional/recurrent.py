@@ -7,12 +7,14 @@ from typing import Any
 
 from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
-from sampan.engine.ops.elementwise import where
+from sampan.engine.ops.elementwise import assign, where
 from sampan.engine.ops.matmul import matmul
-from sampan.engine.ops.movement import unsqueeze
-from sampan.nn.functional.activation import relu, sigmoid, tanh
-from sampan.tensor.joining import split, stack, unstack
-from sampan.tensor.postponing import outlined_by
+from sampan.engine.ops.movement import slice_, unsqueeze
+from sampan.engine.ops.recurrence import recurrence
+from sampan.nn.functional.activation import sigmoid, tanh
+from sampan.tensor.creation import arange
+from sampan.tensor.joining import split
+from sampan.tensor.postponing import known, outlined_by
 
 States = tuple[Tensor, ...]  # the hidden state, and for an LSTM then the cell's
 Activation = Callable[[Tensor], Tensor]
@@ -44,15 +46,6 @@ def lstm_step(
     return gate(emit) * act(c), c
 
 
-# Each takes the projections of the input and of the hidden state, and the last of the states.
-_STEPS: dict[str, Callable[[Tensor, Tensor, Tensor], States]] = {
-    "RNN_TANH": lambda from_x, from_h, h: (tanh(from_x + from_h),),
-    "RNN_RELU": lambda from_x, from_h, h: (relu(from_x + from_h),),
-    "GRU": gru_step,
-    "LSTM": lstm_step,
-}
-
-
 def _outline(
     x: Tensor, h: Tensor, c: Tensor | None, *weights: Any, **options: Any
 ) -> tuple[Tensor, States]:
@@ -80,19 +73,12 @@ def recur(
     `c` is an LSTM's cell state, and `weight_ho` projects its hidden state. At and after its entry
     of `lengths`, a sequence's states stand still and its outputs are zero.
     """
-    states: States = (h,) if c is None else (h, c)
-    steps = list(enumerate(unstack(projected(x, weight_ih, bias_ih))))
-    ends = None if lengths is None else unsqueeze(lengths, axes=(1,))
-    outputs = []
-    for time, from_x in reversed(steps) if reverse else steps:
-        new = _STEPS[mode](from_x, projected(states[0], weight_hh, bias_hh), states[-1])
-        if weight_ho is not None:
-            new = (matmul(new[0], weight_ho, tx=False, ty=False), *new[1:])
-        if ends is None:
-            outputs.append(new[0])
-            states = new
-        else:
-            running = ends > time
-            outputs.append(where(running, new[0], 0.0))
-            states = tuple(where(running, a, b) for a, b in zip(new, states, strict=True))
-    return stack(outputs[::-1] if reverse else outputs), states
+    known(x._type.shape[:1])
+    operands = (h, h if c is None else c, weight_hh, bias_hh, weight_ho, lengths)
+    from_x = projected(x, weight_ih, bias_ih)
+    outputs, memories, _ = recurrence(from_x, *operands, cell=mode, reverse=reverse)
+    last = [slice_(z, index=(0 if reverse else -1,)) for z in (outputs, memories)]
+    if lengths is not None:
+        times = unsqueeze(arange(x._type.shape[0]), axes=(1, 2))
+        outputs = where(times < unsqueeze(lengths, axes=(1,)), outputs, 0.0)
+    return outputs, (assign(last[0]),) if c is None else (assign(last[0]), assign(last[1]))
