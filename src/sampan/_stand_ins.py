@@ -1,0 +1,32 @@
+"""Names that exist only so that an import succeeds.
+
+Published projects import, at the top of a file, things that only their multi-GPU or quantized paths
+use. A stand-in can be imported, subclassed and named in `isinstance`. Calling it raises, and
+`sampan check` counts it as missing. Give none to a name that projects import under `try`: the
+ImportError is what sends them to their own fallback.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+
+class _StandIn(type):
+    _lacking: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"Sampan has no {cls._lacking}; the name can only be imported")
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise AttributeError(f"Sampan has no {cls._lacking}.{name}", name=name, obj=cls)
+
+
+def stand_in(module: str, name: str) -> Any:
+    """What `module`, given as its `__name__`, offers for a function or class that Sampan lacks."""
+    public = f"paddle{module.removeprefix('sampan').removeprefix('.legacy')}.{name}"
+    return _StandIn(name, (), {"__module__": module, "_lacking": public})
+
+
+def is_stand_in(value: Any) -> bool:
+    """Whether `stand_in` made this, or a base class of it."""
+    return isinstance(value, _StandIn)
