@@ -2,4 +2,6 @@
 
 from sampan.lazy import lazy_names as _lazy_names
 
-__getattr__, __dir__ = _lazy_names(__name__, {})
+__getattr__, __dir__ = _lazy_names(
+    __name__, dict.fromkeys(("LookAhead", "ModelAverage"), "sampan.incubate.optimizer")
+)

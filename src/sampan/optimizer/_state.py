@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,30 +56,35 @@ def _by_owner(entries: Mapping[str, Any], kinds: Iterable[str]) -> dict[str, Sav
     return owners
 
 
-def _fits(saved: Saved, param: Tensor) -> bool:
+def _fits(saved: Saved, param: Tensor, blank: State) -> bool:
+    slots = dict(zip(blank.kinds, blank.slots, strict=True))
+    # A power of beta is one number, with or without an axis.
     return all(
-        x._type.size == 1 if kind.endswith("pow_acc") else x.shape == param.shape
+        x._type.size == 1 if kind.endswith("pow_acc") else x.shape == slots.get(kind, param).shape
         for kind, x in saved.items()
     )
 
 
-def _in_order(saved: Iterable[Saved], params: Iterable[Tensor]) -> list[Tensor | None]:
+def _in_order(
+    saved: Iterable[Saved], params: Iterable[Tensor], blank: Mapping[Tensor, State]
+) -> list[Tensor | None]:
     """For each entry, the next parameter that it fits."""
     remaining = iter(params)
-    return [next((p for p in remaining if _fits(entry, p)), None) for entry in saved]
+    return [next((p for p in remaining if _fits(entry, p, blank[p])), None) for entry in saved]
 
 
-def _matched(owners: dict[str, Saved], params: Sequence[Tensor]) -> dict[Tensor, Saved]:
+def _matched(owners: dict[str, Saved], blank: Mapping[Tensor, State]) -> dict[Tensor, Saved]:
+    params = list(blank)
     trainable = [p for p in params if not p.stop_gradient]
     by_name = {p: owners[p.name] for p in params if p.name in owners}
     # Generated names are counters, so a few that agree may do so by chance.
     complete = len(by_name) == len(owners) or all(p in by_name for p in trainable)
-    if complete and all(_fits(entry, p) for p, entry in by_name.items()):
+    if complete and all(_fits(entry, p, blank[p]) for p, entry in by_name.items()):
         return by_name
     saved = list(owners.values())
     for candidates in (trainable, params):
-        earliest = _in_order(saved, candidates)
-        latest = _in_order(reversed(saved), reversed(candidates))[::-1]
+        earliest = _in_order(saved, candidates, blank)
+        latest = _in_order(reversed(saved), reversed(candidates), blank)[::-1]
         if all(a is b and a is not None for a, b in zip(earliest, latest, strict=True)):
             return {p: entry for p, entry in zip(earliest, saved, strict=True) if p is not None}
     raise ValueError(
@@ -103,15 +108,24 @@ def in_place_of(old: State | None, new: State) -> State:
     return old
 
 
-def restored(blank: Mapping[Tensor, State], entries: Mapping[str, Any]) -> dict[Tensor, State]:
-    """Copies of a checkpoint's entries, with the types of the `blank` states that they replace."""
+def restored(
+    blank: Mapping[Tensor, State],
+    entries: Mapping[str, Any],
+    other_kinds: Iterable[str] = (),
+    completed: Callable[[Tensor, Saved], Saved] = lambda param, saved: saved,
+) -> dict[Tensor, State]:
+    """Copies of a checkpoint's entries, with the types of the `blank` states that they replace.
+
+    `completed` may work out a parameter's missing entries from those of `other_kinds`.
+    """
     kinds = {kind for state in blank.values() for kind in state.kinds}
-    owners = _by_owner(entries, kinds)
+    owners = _by_owner(entries, {*kinds, *other_kinds})
     strangers = [key for key, x in entries.items() if isinstance(x, Tensor | np.ndarray)]
     if kinds and strangers and not owners:
         raise ValueError(f"set_state_dict: '{strangers[0]}' is state of another kind of optimizer")
     states = {}
-    for param, saved in _matched(owners, list(blank)).items():
+    for param, saved in _matched(owners, blank).items():
+        saved = completed(param, saved)
         master, slots, own_kinds = blank[param]
         copies = {}
         for kind, slot in zip(own_kinds, slots, strict=True):

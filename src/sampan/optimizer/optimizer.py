@@ -23,7 +23,7 @@ from sampan.engine.runtime import tuning_range
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, Pairs
 from sampan.optimizer import _state
-from sampan.optimizer._state import State
+from sampan.optimizer._state import Saved, State
 from sampan.optimizer._subclassing import HOOKS, Group, Hooks
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
@@ -75,6 +75,7 @@ class Optimizer(Hooks):
     _decoupled_decay = False  # `weight_decay` is part of the update, and no penalty
     _updates_rows = False  # a row-sparse gradient changes only its own rows of weight and state
     _skip: Tensor | None = None  # a loss scaler's flag, where the host cannot read it
+    _derived_kinds: tuple[str, ...] = ()  # of state that only checkpoints have: see `_exported`
     _hooked = False
     _wraps_apply = False
 
@@ -165,6 +166,23 @@ class Optimizer(Hooks):
     def _update(self, param: Tensor, operands: tuple[Any, ...], group: Group) -> tuple[Tensor, ...]:
         """The new weight and slots, from `operands`: weight, gradient, the slots, rate and l2."""
         raise NotImplementedError(f"{type(self).__name__} defines no update")
+
+    def _exported(self, param: Tensor, slots: Saved) -> Saved:
+        """What Paddle keeps for a parameter, in its shape, where these slots say it in less."""
+        return {}
+
+    def _imported(self, param: Tensor, saved: Saved) -> Saved:
+        """The slots, from a checkpoint's entries for a parameter."""
+        return saved
+
+    def _option(self, param: Tensor, name: str) -> Any:
+        """An option of a parameter's group, or else of the optimizer."""
+        groups = (g for g in self._groups() if name in g and any(p is param for p in g["params"]))
+        return next(groups, {name: getattr(self, f"_{name}")})[name]
+
+    @staticmethod
+    def _count() -> Tensor:
+        return full(0, shape=(1,), dtype=dtypes.int64)
 
     @staticmethod
     def _moment(weight: Tensor, value: float = 0.0) -> Tensor:
@@ -391,6 +409,10 @@ class Optimizer(Hooks):
         """The state tensors themselves by name, the master weights and the scheduler's state."""
         states = self._ordered_states()
         found: dict[str, Any] = self._slots()
+        if self._derived_kinds and in_dynamic_mode():
+            for param, (master, slots, kinds) in states.items():
+                derived = self._exported(param, dict(zip(kinds, slots, strict=True)))
+                found |= {x.name: x for x in State.named(param, master, derived).slots}
         masters = {p.name: state.master for p, state in states.items() if state.master is not None}
         if masters:
             found[_state.MASTERS] = masters
@@ -411,7 +433,7 @@ class Optimizer(Hooks):
         recorder.flush()
         with GradMode(False):
             blank = {p: self._new_state(p, g) for g in self._groups() for p in g["params"]}
-            restored = _state.restored(blank, state_dict)
+            restored = _state.restored(blank, state_dict, self._derived_kinds, self._imported)
             restored = {p: blank[p] for p in self._states if p in blank} | restored
             del blank  # so that the other blank values are never computed
             added = self._restored_additions(state_dict)

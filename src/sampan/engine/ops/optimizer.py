@@ -6,9 +6,10 @@ Arithmetic on one element is kept apart from that on all elements, so that it is
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from sampan.engine.ir import build
+from sampan.engine.ir import build, dtypes
 from sampan.engine.ir.graph import Node, elementwise
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops import rules
@@ -183,3 +184,159 @@ def rmsprop(
         spread = squares - mean * mean
     velocity = velocity.cast(weight.dtype) * mu + rate * grad / build.sqrt(spread + epsilon)
     return weight - velocity, velocity, squares, mean
+
+
+def _norm(x: Node) -> Node:
+    return build.sqrt(build.reshape(build.reduce("add", x * x, tuple(range(len(x.shape)))), ()))
+
+
+@operation(_updates(2, 2))
+def lamb(
+    weight: Node,
+    grad: Node,
+    first: Node,
+    second: Node,
+    power1: Node,
+    power2: Node,
+    rate: Node,
+    l2: Node | None,
+    beta1: Node,
+    beta2: Node,
+    epsilon: Node,
+    decay: Node,
+    *,
+    adapts: bool,
+) -> tuple[Node, ...]:
+    """If it `adapts`, the step is as long as the weight, times the rate."""
+    rate, beta1, beta2, epsilon, decay = _numbers(weight, rate, beta1, beta2, epsilon, decay)
+    now1, now2 = _numbers(weight, power1, power2)
+    grad = _penalized(weight, grad, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    move = first / (1 - now1) / (build.sqrt(second / (1 - now2)) + epsilon) + decay * weight
+    if adapts:
+        size, length = _norm(weight), _norm(move)
+        rate = build.select((size > 0) & (length > 0), rate * size / length, rate)
+    powers = _next_power(power1, beta1), _next_power(power2, beta2)
+    return weight - rate * move, first, second, *powers
+
+
+def _exact(*numbers: Node) -> list[Node]:
+    """For formulas of the step's number, which cancel too many digits for float32."""
+    return [build.reshape(number, ()).cast(dtypes.float64) for number in numbers]
+
+
+def _raised(base: Node, exponent: Node) -> Node:
+    return build.exp(exponent * build.log(base))
+
+
+NADAM_BASE = 0.96  # of the schedule by which NAdam's momentum rises
+
+
+@operation(_updates(2, 2))
+def nadam(
+    weight: Node,
+    grad: Node,
+    first: Node,
+    second: Node,
+    product: Node,
+    steps: Node,
+    rate: Node,
+    l2: Node | None,
+    beta1: Node,
+    beta2: Node,
+    epsilon: Node,
+    momentum_decay: Node,
+) -> tuple[Node, ...]:
+    """`product` is that of the momenta of all `steps` so far."""
+    t, before, rate, b1, b2, decay = _exact(steps + 1, product, rate, beta1, beta2, momentum_decay)
+    now, then = (b1 * (1 - 0.5 * build.exp(n * decay * math.log(NADAM_BASE))) for n in (t, t + 1))
+    of_grad, of_first, correction, beta1, beta2, epsilon = _numbers(
+        weight,
+        rate * (1 - now) / (1 - before * now),
+        rate * then / (1 - before * now * then),
+        1 / (1 - _raised(b2, t)),
+        beta1,
+        beta2,
+        epsilon,
+    )
+    grad = _penalized(weight, grad, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    move = (of_grad * grad + of_first * first) / (build.sqrt(second * correction) + epsilon)
+    return weight - move, first, second, _next_power(product, now), steps + 1
+
+
+@operation(_updates(2, 1))
+def radam(
+    weight: Node,
+    grad: Node,
+    first: Node,
+    second: Node,
+    steps: Node,
+    rate: Node,
+    l2: Node | None,
+    beta1: Node,
+    beta2: Node,
+    epsilon: Node,
+) -> tuple[Node, ...]:
+    """Plain momentum, until the second moment averages over more than five steps."""
+    t, rate, b1, b2 = _exact(steps + 1, rate, beta1, beta2)
+    power2, limit = _raised(b2, t), 2 / (1 - b2) - 1
+    span = limit - 2 * t * power2 / (1 - power2)
+    trust = (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span)
+    stride, rectifier, beta1, beta2, epsilon = _numbers(
+        weight, rate / (1 - _raised(b1, t)), build.sqrt(trust * (1 - power2)), b1, b2, epsilon
+    )
+    grad = _penalized(weight, grad, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    move = build.select(span > 5, first * rectifier / (build.sqrt(second) + epsilon), first)
+    return weight - stride * move, first, second, steps + 1
+
+
+def _asgd_types(
+    weight: TensorType,
+    grad: TensorType,
+    total: TensorType,
+    steps: TensorType,
+    recent: TensorType,
+    *numbers: TensorType | None,
+) -> tuple[TensorType, ...]:
+    return *_updates(1, 1)(weight, grad, total, steps, *numbers), rules.same_type(recent)
+
+
+@operation(_asgd_types)
+def asgd(
+    weight: Node, grad: Node, total: Node, steps: Node, recent: Node, rate: Node, l2: Node | None
+) -> tuple[Node, ...]:
+    """`recent` is a ring of the last gradients along its first axis, and `total` is their sum."""
+    grad, recent = _penalized(weight, grad, l2), recent.cast(weight.dtype)
+    size, row = build.count(recent.shape[:1], dtypes.int64), (1, *weight.shape)
+    place = build.reshape(elementwise("rem", steps, size), (1,) * len(row))
+    oldest = build.reshape(build.gather(recent, place, 0), weight.shape)
+    total = total.cast(weight.dtype) - oldest + grad
+    rate, held = _numbers(weight, rate, build.minimum(steps + 1, size))
+    recent = build.scatter(recent, place, build.reshape(grad, row), 0, "set")
+    return weight - rate / held * total, total, steps + 1, recent
+
+
+@operation(_updates(2))
+def rprop(
+    weight: Node,
+    grad: Node,
+    previous: Node,
+    sizes: Node,
+    l2: Node | None,
+    shrink: Node,
+    grow: Node,
+    least: Node,
+    most: Node,
+) -> tuple[Node, ...]:
+    """Where the gradient has changed sign, the step size shrinks and the weight stays."""
+    shrink, grow, least, most = _numbers(weight, shrink, grow, least, most)
+    grad, sizes = _penalized(weight, grad, l2), sizes.cast(weight.dtype)
+    agreement = grad * previous.cast(weight.dtype)
+    turned = agreement < 0
+    sizes = build.select(turned, sizes * shrink, build.select(agreement > 0, sizes * grow, sizes))
+    sizes = build.minimum(build.maximum(sizes, least), most)
+    grad = build.select(turned, grad * 0, grad)
+    move = build.select(grad > 0, sizes, build.select(grad < 0, -sizes, grad))
+    return weight - move, grad, sizes
