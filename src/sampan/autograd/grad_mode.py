@@ -51,6 +51,10 @@ class _Switch:
     def __call__(self, func: Callable[..., Any]) -> Any:
         return _in_mode(self._enabled, func)
 
+    def clone(self) -> Any:
+        """Another switch to the same mode."""
+        return type(self)()
+
     def __enter__(self) -> None:
         trace = this_thread.trace
         self._outside.setdefault(threading.get_ident(), []).append(trace.grad_enabled)
@@ -82,6 +86,10 @@ class set_grad_enabled:
     def __call__(self, func: Callable[..., Any]) -> Any:
         self.__exit__()
         return _in_mode(self._mode.enabled, func)
+
+    def clone(self) -> set_grad_enabled:
+        """Another switch to the same mode, which turns it on at once."""
+        return type(self)(self._mode.enabled)
 
     def __enter__(self) -> None:
         this_thread.trace.grad_enabled = self._mode.enabled

@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from sampan.autograd._packing import Packed
+from sampan.autograd.saved_tensors_hooks import kept_for_backward
 from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import Edge, GradMode, GradNode, Saved, edge_of
@@ -19,7 +21,7 @@ from sampan.tensor.postponing import tracer
 class _Kept(NamedTuple):
     """A saved tensor. A result is known by its number, since its edge would close a cycle."""
 
-    value: Saved
+    value: Saved | Packed
     origin: Edge | int
 
 
@@ -194,7 +196,7 @@ class PyLayer:
             tracked.append(result)
 
         def kept(x: Tensor) -> _Kept:
-            return _Kept(Saved.of(x), numbers[id(x)] if id(x) in numbers else edge_of(x))
+            return _Kept(kept_for_backward(x), numbers[id(x)] if id(x) in numbers else edge_of(x))
 
         context._saved = _mapped(kept, context._saved or (), Tensor)
         replacements = iter(tracked)
