@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import collections
 import pickle
+from collections.abc import Callable, Sized
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sampan.engine.ir import dtypes
+from sampan.framework._limits import Metered
 
 
 class NotData(pickle.UnpicklingError):
@@ -52,13 +54,43 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
+_STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
+_TUPLES = (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
+_POINTER = 8
+
+
+def _size(x: Any) -> int:
+    """About what a container made from `x` takes."""
+    if isinstance(x, np.ndarray):
+        return x.nbytes * _POINTER
+    if isinstance(x, range):
+        return len(x) * 5 * _POINTER  # each number is an object too
+    if isinstance(x, str | bytes | bytearray):
+        return len(x)
+    return len(x) * _POINTER if isinstance(x, Sized) else 0
+
+
+def _measured(step: Callable[[Any], None]) -> Callable[[Any], None]:
+    def measured(unpickler: DataUnpickler) -> None:
+        step(unpickler)
+        unpickler._measure()
+
+    return measured
+
+
 class DataUnpickler(pickle._Unpickler):
     """Knows containers, numbers, text and arrays of them.
 
-    It is the Python unpickler because only there can the setting of an object's state be checked.
+    It is the Python unpickler because only there can each call and each object be checked.
     """
 
     stack: list[Any]
+    read: Callable[[int], bytes]
+
+    def __init__(self, file: Metered) -> None:
+        super().__init__(file, encoding="latin1")
+        self.meter = file
+        self.extents: dict[int, tuple[Any, int, int]] = {}  # a tuple, its depth and its full size
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core.", "numpy._core.").replace("__builtin__", "builtins")
@@ -82,4 +114,43 @@ class DataUnpickler(pickle._Unpickler):
         else:
             raise NotData(f"the state of a {type(target).__name__}")
 
-    dispatch: ClassVar[dict[int, Any]] = {**pickle._Unpickler.dispatch, pickle.BUILD[0]: _set_state}
+    def _call(self) -> None:
+        function, arguments = self.stack[-2:]
+        if function is str and arguments:
+            raise NotData("the text of an object")
+        for x in (arguments, *arguments):
+            counted = isinstance(x, int) and function in (bytes, bytearray)
+            self.meter.charge(abs(x) if counted else _size(x))
+        _STANDARD[pickle.REDUCE[0]](self)
+
+    def _new_record(self) -> None:
+        kind, arguments = self.stack[-2:]
+        if kind not in _RECORDS or arguments:
+            raise NotData(f"a new {getattr(kind, '__name__', 'object')}")
+        _STANDARD[pickle.NEWOBJ[0]](self)
+
+    def _bytearray(self) -> None:
+        # The standard one fills the memory before it sees whether the file has that much.
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    def _instance(self) -> None:
+        raise NotData("an instance of a class")
+
+    def _measure(self) -> None:
+        """Hashing a tuple walks all of it, unchecked, however often its parts repeat."""
+        made = self.stack[-1]
+        if type(made) is tuple:
+            parts = [self.extents.get(id(x), (x, 0, _POINTER)) for x in made]
+            depth, size = 1 + max([x[1] for x in parts], default=0), sum(x[2] for x in parts)
+            self.meter.charge(size, depth)
+            self.extents[id(made)] = made, depth, size + _POINTER
+
+    dispatch: ClassVar[dict[int, Any]] = {
+        **_STANDARD,
+        **{code[0]: _measured(_STANDARD[code[0]]) for code in _TUPLES},
+        **dict.fromkeys(pickle.INST + pickle.OBJ + pickle.NEWOBJ_EX, _instance),
+        pickle.BUILD[0]: _set_state,
+        pickle.BYTEARRAY8[0]: _bytearray,
+        pickle.NEWOBJ[0]: _new_record,
+        pickle.REDUCE[0]: _measured(_call),
+    }

@@ -18,6 +18,8 @@ from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Size, Tensor, host_array, upload
 from sampan.engine.ir import dtypes
 from sampan.framework._atomic import replacing
+from sampan.framework._limits import Metered, TooLarge
+from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.framework._unpickler import DataUnpickler, NotData
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.layers import Layer
@@ -66,9 +68,16 @@ def _is_pair(x: Any) -> bool:
 # Saving
 
 
+def _bits(array: np.ndarray) -> np.ndarray:
+    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+
+def _values(tensor: Tensor) -> np.ndarray:
+    return np.asarray(host_array(tensor), order="C")
+
+
 def _stored(tensor: Tensor) -> np.ndarray:
-    array = np.asarray(host_array(tensor), order="C")
-    return array.view(np.uint16) if tensor.dtype is dtypes.bfloat16 else array
+    return _bits(_values(tensor))
 
 
 class _Pickler(pickle.Pickler):
@@ -90,9 +99,37 @@ def _is_state_dict(obj: Any) -> bool:
     )
 
 
+def _write_pickle(obj: Any, file: BinaryIO, protocol: int) -> None:
+    if _is_state_dict(obj):
+        names = {key: x.name for key, x in obj.items() if isinstance(x, Tensor)}
+        obj = {key: _stored(x) if key in names else x for key, x in obj.items()} | {_NAMES: names}
+    _Pickler(file, protocol).dump(obj)
+
+
+def _write_safetensors(obj: Any, file: BinaryIO) -> None:
+    from sampan.framework import _safetensors
+
+    if not isinstance(obj, dict):
+        raise ValueError(f"save: safetensors hold a dict of tensors, not a {type(obj).__name__}")
+    for key, x in obj.items():
+        if not isinstance(key, str) or not isinstance(x, Tensor):
+            raise ValueError(
+                f"save: safetensors hold tensors under names, but {key!r} is a {type(x).__name__}"
+            )
+    _safetensors.write(file, {key: _values(x) for key, x in obj.items()})
+
+
 def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
-    """Write tensors, state dicts and containers of them. A failure keeps the old file."""
-    _check_configs("save", configs, ("pickle_protocol",), ("use_binary_format", "safetensors"))
+    """Write tensors, state dicts and containers of them. A failure keeps the old file.
+
+    `safetensors=True` writes a dict of tensors in that format, and `use_binary_format=True` writes
+    one tensor in Paddle's.
+    """
+    _check_configs("save", configs, ("pickle_protocol", "use_binary_format", "safetensors"), ())
+    if configs.get("use_binary_format") and not isinstance(obj, Tensor):
+        raise NotImplementedError(
+            f"save: use_binary_format writes one tensor, not a {type(obj).__name__}"
+        )
     protocol = configs.get("pickle_protocol") or protocol
     if protocol not in (2, 3, 4):
         raise ValueError(f"save: protocol must be 2, 3 or 4, but got {protocol!r}")
@@ -105,68 +142,84 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         opened = contextlib.nullcontext(path)
     else:
         raise ValueError(f"save: expected a path or a binary file, but got {type(path).__name__}")
-    if _is_state_dict(obj):
-        names = {key: x.name for key, x in obj.items() if isinstance(x, Tensor)}
-        obj = {key: _stored(x) if key in names else x for key, x in obj.items()} | {_NAMES: names}
     with opened as file:
-        _Pickler(file, protocol).dump(obj)
+        if configs.get("use_binary_format"):
+            write_tensor(file, _stored(obj))
+        elif configs.get("safetensors"):
+            _write_safetensors(obj, file)
+        else:
+            _write_pickle(obj, file, protocol)
 
 
 # Loading
 
 
-def _unpickled(file: BinaryIO, label: str) -> Any:
-    unpickler = pickle.Unpickler if os.environ.get(_TRUST) == "1" else DataUnpickler
-    start = file.tell() if file.seekable() else None
+_FOREIGN = {
+    b"PK": "a zip archive, such as PyTorch or numpy.savez writes",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"<": "a web page, as a failed download leaves",
+    b"version https": "a Git LFS pointer",
+}
+_HEAD = 16  # bytes, which tell the formats apart
+
+
+def _is_safetensors(head: bytes) -> bool:
+    return head[4:9] == b"\0\0\0\0{"  # the end of the header's length, and the start of its JSON
+
+
+def _cause(error: Exception, head: bytes, ended: bool) -> str:
+    """Why a file that starts with `head` could not be read."""
+    if not head:
+        return "it is empty"
+    if isinstance(error, TooLarge):
+        return f"{error}; set {_TRUST}=1 if you trust the file"
+    if not head.startswith(pickle.PROTO) and any(head):
+        kinds = [f"; it is {kind}" for magic, kind in _FOREIGN.items() if head.startswith(magic)]
+        return "paddle.save did not write it" + "".join(kinds)
+    if isinstance(error, NotData):
+        return (
+            f"it asks for {error}, and loading more than plain data can run code; "
+            f"set {_TRUST}=1 if you trust the file"
+        )
+    if isinstance(error, MemoryError):
+        return "it is damaged, or too large for this machine's memory"
+    return "it is cut short" if ended else f"it is damaged ({error})"
+
+
+def _head(file: BinaryIO) -> bytes:
+    """The next bytes of a file, which stay unread. A pipe is taken for a pickle."""
+    if not file.seekable():
+        return pickle.PROTO
+    start, head = file.tell(), file.read(_HEAD)
+    file.seek(start)
+    return head
+
+
+def _read(file: BinaryIO, label: str, configs: dict[str, Any]) -> Any:
+    head, parsed = _head(file), False
+    meter = Metered(file, os.environ.get(_TRUST) == "1")
     try:
-        return unpickler(file, encoding="latin1").load()
+        if head and not any(head):
+            obj = read_tensor(meter)
+        else:
+            obj = (
+                pickle.load(file, encoding="latin1")
+                if meter.trusted
+                else DataUnpickler(meter).load()
+            )
+        parsed = True
+        return _Restorer(meter, bool(configs.get("return_numpy"))).whole(
+            obj, bool(configs.get("keep_name_table"))
+        )
     except OSError:
         raise
     except Exception as error:
-        head, ended = pickle.PROTO, isinstance(error, EOFError)
-        if start is not None:
-            ended = not file.read(1)
-            file.seek(start)
-            head = file.read(1)
-        if not head:
-            cause = "it is empty"
-        elif head != pickle.PROTO:
-            cause = "paddle.save did not write it"
-        elif isinstance(error, NotData):
-            cause = (
-                f"it asks for {error}, and loading more than plain data can run code; "
-                f"set {_TRUST}=1 if you trust the file"
-            )
-        else:
-            cause = "it is cut short" if ended else f"it is damaged ({error})"
-        raise ValueError(f"load: cannot read {label}: {cause}") from error
-
-
-def _read(path: Place) -> Any:
-    if isinstance(path, str | os.PathLike):
-        if not os.path.exists(path) or os.path.isdir(path):
-            raise ValueError(f"load: there is no file '{path}'")
-        with open(path, "rb") as file:
-            return _unpickled(file, f"'{path}'")
-    if not hasattr(path, "read"):
-        raise TypeError(f"load: expected a path or a binary file, but got {type(path).__name__}")
-    return _unpickled(path, f"the {type(path).__name__}")
-
-
-def _converted(
-    x: Any, wanted: Callable[[Any], bool], convert: Callable[[Any], Any], seen: set[int]
-) -> Any:
-    """`x` with what is `wanted` converted. Lists and dicts change in place, so cycles are kept."""
-    if wanted(x):
-        return convert(x)
-    if isinstance(x, tuple):
-        items = [_converted(item, wanted, convert, seen) for item in x]
-        return x._make(items) if hasattr(x, "_make") else type(x)(items)
-    if isinstance(x, dict | list) and id(x) not in seen:
-        seen.add(id(x))
-        for key in list(x) if isinstance(x, dict) else range(len(x)):
-            x[key] = _converted(x[key], wanted, convert, seen)
-    return x
+        ended = not parsed and (
+            not file.read(1) if file.seekable() else isinstance(error, EOFError)
+        )
+        raise ValueError(f"load: cannot read {label}: {_cause(error, head, ended)}") from error
 
 
 def _tensor(array: np.ndarray, name: str | None = None) -> Tensor:
@@ -178,33 +231,80 @@ def _tensor(array: np.ndarray, name: str | None = None) -> Tensor:
     return tensor
 
 
-def load(path: Place, **configs: Any) -> Any:
-    """Read what `save` wrote, with arrays for tensors if `return_numpy` is set.
+class _Restorer:
+    """Turns the arrays that stand for tensors back into tensors."""
 
-    Only plain data is read, unless SAMPAN_TRUST_PICKLE=1 is in the environment.
+    def __init__(self, meter: Metered, keeps_arrays: bool) -> None:
+        self.meter, self.keeps_arrays = meter, keeps_arrays
+        self.seen: set[int] = set()
+
+    def whole(self, obj: Any, keeps_names: bool) -> Any:
+        if isinstance(obj, dict):
+            for key, cut in obj.pop(_PIECES, {}).items():
+                pieces = [obj.pop(piece) for piece in cut["slices"]]
+                self.meter.charge(sum(piece.nbytes for piece in pieces))
+                obj[key] = np.concatenate(pieces).reshape(cut["OriginShape"])
+            if _NAMES in obj:
+                names = obj[_NAMES] if keeps_names else obj.pop(_NAMES)
+                for key, name in names.items():
+                    if _is_numeric(obj.get(key)):
+                        obj[key] = self._leaf((name, obj[key]))
+                return obj
+        # Bare arrays are tensors only in a file that has no pairs, such as a converted checkpoint.
+        return self._within(obj, _is_pair if any(map(_is_pair, _leaves(obj))) else _is_numeric, 0)
+
+    def _leaf(self, x: Any) -> Any:
+        name, array = x if type(x) is tuple else (None, x)
+        if self.keeps_arrays:
+            return array
+        self.meter.charge(array.nbytes)
+        return _tensor(array, name)
+
+    def _within(self, x: Any, wanted: Callable[[Any], bool], depth: int) -> Any:
+        """Lists and dicts change in place, so cycles are kept."""
+        if wanted(x):
+            return self._leaf(x)
+        self.meter.charge(8, depth)
+        if isinstance(x, tuple):
+            items = [self._within(item, wanted, depth + 1) for item in x]
+            return x._make(items) if hasattr(x, "_make") else type(x)(items)
+        if isinstance(x, dict | list) and id(x) not in self.seen:
+            self.seen.add(id(x))
+            for key in list(x) if isinstance(x, dict) else range(len(x)):
+                x[key] = self._within(x[key], wanted, depth + 1)
+        return x
+
+
+def _read_safetensors(path: str | os.PathLike[str], keeps_arrays: bool) -> dict[str, Any]:
+    from sampan.framework import _safetensors
+
+    return {key: _bits(x) if keeps_arrays else _tensor(x) for key, x in _safetensors.read(path)}
+
+
+def load(path: Place, **configs: Any) -> Any:
+    """Read what `save` wrote, in any of its formats, with arrays for tensors if `return_numpy`.
+
+    Only plain data is read, nested up to 200 deep, and up to 256 MB plus 16 times the file's size.
+    SAMPAN_TRUST_PICKLE=1 in the environment lifts these limits, and lets the file run code.
     """
     if not in_dynamic_mode():
         from sampan.static.builder import dynamic_mode
 
         with dynamic_mode():
             return load(path, **configs)
-    refused = ("model_filename", "params_filename", "safetensors")
-    _check_configs("load", configs, ("return_numpy", "keep_name_table"), refused)
-    obj = _read(path)
-    restore: Callable[..., Any] = _tensor
-    if configs.get("return_numpy"):
-        restore = lambda array, name=None: array  # noqa: E731
-    if isinstance(obj, dict):
-        for key, cut in obj.pop(_PIECES, {}).items():
-            pieces = [obj.pop(piece) for piece in cut["slices"]]
-            obj[key] = np.concatenate(pieces).reshape(cut["OriginShape"])
-        if _NAMES in obj:
-            names = obj[_NAMES] if configs.get("keep_name_table") else obj.pop(_NAMES)
-            for key, name in names.items():
-                if _is_numeric(obj.get(key)):
-                    obj[key] = restore(obj[key], name)
-            return obj
-    # Bare arrays are tensors only in a file that has no pairs, such as a converted checkpoint.
-    if any(map(_is_pair, _leaves(obj))):
-        return _converted(obj, _is_pair, lambda pair: restore(pair[1], pair[0]), set())
-    return _converted(obj, _is_numeric, restore, set())
+    known = ("return_numpy", "keep_name_table", "safetensors")
+    _check_configs("load", configs, known, ("model_filename", "params_filename"))
+    if not isinstance(path, str | os.PathLike):
+        if not hasattr(path, "read"):
+            raise TypeError(
+                f"load: expected a path or a binary file, but got {type(path).__name__}"
+            )
+        if configs.get("safetensors") or _is_safetensors(_head(path)):
+            raise ValueError("load: safetensors are read from a path, not from an open file")
+        return _read(path, f"the {type(path).__name__}", configs)
+    if not os.path.exists(path) or os.path.isdir(path):
+        raise ValueError(f"load: there is no file '{path}'")
+    with open(path, "rb") as file:
+        if configs.get("safetensors") or _is_safetensors(_head(file)):
+            return _read_safetensors(path, bool(configs.get("return_numpy")))
+        return _read(file, f"'{path}'", configs)

@@ -12,8 +12,8 @@ import numpy as np
 import sampan
 from sampan import static
 from sampan.framework._atomic import replacing
+from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.legacy.fluid._names import old_names
-from sampan.legacy.fluid._tensor_file import read_tensor, write_tensor
 
 Directory = str | os.PathLike[str]
 Predicate = Callable[[Any], bool] | None

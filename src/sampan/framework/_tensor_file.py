@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from sampan.framework._limits import Metered
+
 _DTYPES = {
     0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64",
     20: "uint8", 21: "int8", 22: "uint16", 23: "complex64", 24: "complex128",
@@ -47,8 +49,8 @@ def write_tensor(file: BinaryIO, array: np.ndarray) -> None:
     file.write(array.tobytes())
 
 
-def read_tensor(file: BinaryIO, shape: tuple[int, ...]) -> np.ndarray:
-    """The next array of a file, which must have this shape. bfloat16 comes as uint16."""
+def read_tensor(file: BinaryIO | Metered, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """The next array of a file, which must have the shape given. bfloat16 comes as uint16."""
 
     def take(size: int) -> bytes:
         data = file.read(size)
@@ -60,7 +62,8 @@ def read_tensor(file: BinaryIO, shape: tuple[int, ...]) -> np.ndarray:
     numbers = [] if any(zeros) or not 0 < size < 1024 else list(_varints(take(size)))
     if len(numbers) < 2 or numbers[0] != _DTYPE_TAG or numbers[1] not in _DTYPES:
         raise ValueError("the file holds no tensor, or one with LoD")
-    if tuple(numbers[3::2]) != shape:
+    saved = tuple(numbers[3::2])
+    if shape is not None and saved != shape:
         raise ValueError(f"the saved shape is {numbers[3::2]}, and the variable's {list(shape)}")
     dtype = np.dtype(_DTYPES[numbers[1]])
-    return np.frombuffer(take(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    return np.frombuffer(take(math.prod(saved) * dtype.itemsize), dtype).reshape(saved)
