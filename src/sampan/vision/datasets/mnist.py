@@ -12,10 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan.framework import get_default_dtype
-from sampan.io import Dataset
 from sampan.vision.datasets import _files
-from sampan.vision.image import get_image_backend
+from sampan.vision.datasets._labelled import LabelledImages
 
 _GZIP = b"\x1f\x8b"
 
@@ -36,7 +34,7 @@ def _read_idx(path: str | os.PathLike[str], ndim: int) -> np.ndarray:
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
 
 
-class MNIST(Dataset[tuple[Any, np.ndarray]]):
+class MNIST(LabelledImages):
     """Handwritten digits. A sample is a 28 x 28 image and an int64 label of shape [1].
 
     The image is Pillow's, or with `backend='cv2'` an array of floats from 0 to 255.
@@ -59,19 +57,13 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
         download: bool = True,
         backend: str | None = None,
     ) -> None:
-        kind = type(self).__name__
-        self.mode, self.backend = mode.lower(), backend or get_image_backend()
-        if self.mode not in ("train", "test"):
-            raise AssertionError(f"{kind}: mode must be 'train' or 'test', but got {mode!r}")
-        if self.backend not in ("pil", "cv2"):
-            raise ValueError(f"{kind}: backend must be 'pil' or 'cv2', but got {self.backend!r}")
-        self.transform, self.dtype = transform, get_default_dtype()
+        super().__init__(mode, ("train", "test"), transform, backend)
         self.image_path = image_path or self._find("image", 3, download)
         self.label_path = label_path or self._find("label", 1, download)
         pixels, labels = _read_idx(self.image_path, 3), _read_idx(self.label_path, 1)
         if len(pixels) != len(labels):
             raise ValueError(
-                f"{kind}: '{self.image_path}' has {len(pixels)} images, but '{self.label_path}' "
+                f"'{self.image_path}' has {len(pixels)} images, but '{self.label_path}' "
                 f"has {len(labels)} labels"
             )
         self._shape = pixels.shape[1:]
@@ -81,30 +73,12 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
     def _find(self, part: str, ndim: int, download: bool) -> str:
         name = f"{'train' if self.mode == 'train' else 't10k'}-{part}s-idx{ndim}-ubyte.gz"
         md5 = getattr(self, f"{self.mode}_{part}_md5".upper())
-        cached = _files.cache_folder(self.NAME) / name
-        if cached.is_file() and _files.md5_of(cached) == md5:
-            return str(cached)
-        for folder in self._SYSTEM_FOLDERS:
-            if os.path.isfile(path := os.path.join(folder, name)):
-                return path
-        if not download:
-            fault = "damaged" if cached.exists() else "missing"
-            raise AssertionError(f"'{cached}' is {fault}; give {part}_path, or download=True")
-        _files.download(self.URL_PREFIX + name, md5, cached)
-        return str(cached)
+        url = self.URL_PREFIX + name
+        return _files.find(self.NAME, url, md5, download, f"{part}_path", self._SYSTEM_FOLDERS)
 
     def __getitem__(self, idx: int) -> tuple[Any, np.ndarray]:
-        image: Any = np.reshape(self.images[idx], self._shape)
-        if self.backend == "pil":
-            from PIL import Image
-
-            image = Image.fromarray(image.astype("uint8"))
-        else:
-            image = image.copy()  # a transform may write to it
-        if self.transform is not None:
-            image = self.transform(image)
-        label = np.array(self.labels[idx], "int64")
-        return image if self.backend == "pil" else image.astype(self.dtype), label
+        image = self._finished(np.reshape(self.images[idx], self._shape))
+        return image, np.array(self.labels[idx], "int64")
 
     def __len__(self) -> int:
         return len(self.labels)

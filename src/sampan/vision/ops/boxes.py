@@ -78,7 +78,7 @@ def prior_box(
     min_max_aspect_ratios_order: bool = False,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """SSD's boxes at each position of a feature map, as shares of the image, and their variances."""
+    """SSD's boxes for each cell of a feature map, as shares of the image, and their variances."""
     if input.ndim != 4 or image.ndim != 4 or len(steps) != 2 or len(variance) != 4:
         raise ValueError("prior_box: expected two [N, C, H, W] tensors, 2 steps and 4 variances")
     cells, whole = (np.array(known(x.shape[2:])[::-1]) for x in (input, image))
