@@ -202,10 +202,14 @@ class Layout:
 
 
 def assign_layouts(
-    graph: Graph, inputs: dict[Node, Order | None], origins: dict[Node, int], tuned: bool
+    graph: Graph,
+    inputs: dict[Node, Order | None],
+    origins: dict[Node, int],
+    tuned: bool,
+    kind: type[Layout] = Layout,
 ) -> Layout:
     """Lay out a graph, whose nodes are changed to read the copies that this adds."""
-    layout = Layout(inputs, origins, tuned)
+    layout = kind(inputs, origins, tuned)
     for node in graph.nodes:
         layout.place(node)
     taken: set[Node] = set()

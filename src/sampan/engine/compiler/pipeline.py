@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
 from sampan.engine.codegen.kernels import ARENA, FIRST_BUFFER, NO_SHIFT, SCRATCH_BYTES
 from sampan.engine.codegen.target import Target
@@ -16,6 +16,8 @@ from sampan.engine.compiler.memory import Block, Memory, plan_memory
 from sampan.engine.compiler.plan import Address, HostArray, HostStep, Launch, Plan
 from sampan.engine.compiler.product_launch import product_launch
 from sampan.engine.ir.graph import Node
+
+Product = Callable[[Context, Group], Sequence[Any]]  # gives the steps of a group that has one
 
 
 class Options(NamedTuple):
@@ -60,14 +62,12 @@ def _host_step(layout: Layout, table: _Table, call: Node) -> HostStep:
     return HostStep(call.attr, [array(x) for x in call.inputs], results)
 
 
-def _step(context: Context, table: _Table, group: Group, options: Options) -> Launch | HostStep:
+def _steps(context: Context, table: _Table, group: Group, product: Product) -> Sequence[Any]:
     if group.anchor is None:
-        return loop_launch(context, group)
+        return [loop_launch(context, group)]
     if group.anchor.node.op == "host":
-        return _host_step(context.layout, table, group.anchor.node)
-    return options.choose(
-        lambda rank: product_launch(context, group, options.target, options.threads, rank)
-    )
+        return [_host_step(context.layout, table, group.anchor.node)]
+    return product(context, group)
 
 
 def _position(group: Group, origins: dict[Node, int]) -> int:
@@ -87,13 +87,34 @@ def compile_graph(
     """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1."""
     graph, inputs, origins = lowered
     layout = assign_layouts(graph, inputs, origins, options.tunes_layout)
-    owners, numbered = [layout.access[node].owner for node in layout.outputs], list(inputs)
-    replaced = {x: numbered[old] for x, old in zip(owners, replaces, strict=True) if old >= 0}
+    replaced = superseded(layout, replaces)
     inlined = choose_inlined(layout)
     groups = fuse(layout, inlined, replaced)
     memory = plan_memory(layout, groups, replaced)
 
-    table = _Table(memory, len(inputs), scalars)
+    def product(context: Context, group: Group) -> list[Launch]:
+        where = (context, group, options.target, options.threads)
+        return [options.choose(lambda rank: product_launch(*where, rank))]
+
+    return write_plan(layout, inlined, groups, memory, scalars, product)
+
+
+def superseded(layout: Layout, replaces: Sequence[int]) -> dict[Node, Node]:
+    """For each result that is the next value of an input, that input."""
+    numbered, pairs = list(layout.inputs), zip(layout.outputs, replaces, strict=True)
+    return {layout.access[node].owner: numbered[old] for node, old in pairs if old >= 0}
+
+
+def write_plan(
+    layout: Layout,
+    inlined: Container[Node],
+    groups: list[Group],
+    memory: Memory,
+    scalars: int,
+    product: Product,
+) -> Plan:
+    """The last pass, for any device: each group's steps, with their arguments."""
+    table = _Table(memory, len(layout.inputs), scalars)
     checks = {x: i for i, x in enumerate((x for x in layout.nodes if x.op == "check"), 1)}
     context = Context(layout, inlined, memory.blocks, table.address, table.first_scalar, checks)
     steps: list[Launch | HostStep] = []
@@ -103,12 +124,12 @@ def compile_graph(
             if node in memory.copies:
                 source, copy = (table.address(layout.access[x]) for x in (node.inputs[0], node))
                 steps.append(copy_launch(source, copy, node))
-        steps.append(_step(context, table, group, options))
-        positions += [_position(group, origins)] * (len(steps) - len(positions))
+        steps += _steps(context, table, group, product)
+        positions += [_position(group, layout.origins)] * (len(steps) - len(positions))
 
     outputs = []
-    for node, owner in zip(layout.outputs, owners, strict=True):
-        buffer = table.buffer(memory.blocks[owner])
+    for node in layout.outputs:
+        buffer = table.buffer(memory.blocks[layout.access[node].owner])
         assert buffer is not None
         outputs.append((buffer, layout.order(node)))
     overwritten = {b.input for x, b in memory.blocks.items() if x.op != "input"}

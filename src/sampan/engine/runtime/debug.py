@@ -30,6 +30,8 @@ def step_name(step: Launch | HostStep) -> str:
     """What a step does, and at what size."""
     if isinstance(step, HostStep):
         return f"{step.call.name} (host)"
+    if not isinstance(step, Launch):
+        return str(step)  # a GPU's
     name = f"{kernel_name(step.kernel)} [{'x'.join(map(str, step.sizes))}]"
     return name if step.epilogue is None else f"{name}, then {kernel_name(step.epilogue)}"
 

@@ -32,7 +32,7 @@ _serial = itertools.count()
 
 
 @functools.cache
-def _generator_version() -> str:
+def generator_version() -> str:
     """Changes with LLVM and with any line of the generator."""
     digest = hashlib.sha256(f"{llvmlite.__version__} {llvm.llvm_version_info}".encode())
     for path in sorted(Path(codegen.__file__).parent.glob("*.py")):
@@ -67,7 +67,7 @@ def library(kernel: Kernel | None, target: Target) -> Library:
     if found is not None:
         return found
     with _lock:
-        key = hashlib.sha256(f"{_generator_version()} {target} {kernel}".encode()).hexdigest()
+        key = hashlib.sha256(f"{generator_version()} {target} {kernel}".encode()).hexdigest()
         code = disk_cache.load(key)
         counts["compiled" if code is None else "read"] += 1
         if code is None:

@@ -29,7 +29,7 @@ _WAIT_SLICE = 50_000_000  # nanoseconds, so that Ctrl-C is seen
 
 _handles = itertools.count(1)
 _streams: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
-_lock = threading.RLock()  # for every stream's bookkeeping and all stamps
+lock = threading.RLock()  # for every stream's bookkeeping and all stamps
 
 in_use = False  # until some stream has run behind the host, no buffer has a stamp
 
@@ -99,7 +99,7 @@ class Stream:
     def post(self, fields: dict[int, int], keep: Any = None, nbytes: int = 0) -> Ticket:
         """Append a command. What it needs, `keep`, stays alive until it is done."""
         pool = _pool()
-        with _lock:
+        with lock:
             start_using()
             self.retire()
             while self._in_flight and (
@@ -127,18 +127,18 @@ class Stream:
         while True:
             pool.serve(pool.address, ctypes.addressof(self._queue))
             # Whoever holds the lock may be waiting for this very worker.
-            if _lock.acquire(blocking=False):
+            if lock.acquire(blocking=False):
                 try:
                     self.retire()
                     if not self._in_flight:
                         self._has_worker = False
                         return
                 finally:
-                    _lock.release()
+                    lock.release()
 
     def retire(self) -> None:
         """Take note of the commands that are done, and let go of their buffers."""
-        with _lock:
+        with lock:
             done = self._queue[queues.DONE]
             while self._in_flight and self._in_flight[0][0].number <= done:
                 ticket, _, nbytes = self._in_flight.popleft()
@@ -158,7 +158,7 @@ class Stream:
 
     def wait_for(self, tickets: Iterable[Ticket]) -> None:
         """Hold back later work until these are reached, with no wait that others imply."""
-        with _lock:
+        with lock:
             latest = {t.stream: t for t in sorted(tickets, key=lambda t: t.number)}
             for stream, ticket in latest.items():
                 before = (self.follows, *(t.follows for t in latest.values() if t is not ticket))
@@ -187,7 +187,7 @@ class Stream:
         return self.post(fields, ticket)
 
     def _drop_reached(self, blocked: Ticket | None = None) -> None:
-        with _lock:
+        with lock:
             awaited, self._awaited = self._awaited, []
             for ticket in awaited:
                 if not ticket.is_reached():
@@ -220,7 +220,7 @@ class Stream:
                     ticket.wait(self)
             run.finish(self.first_board)
             return
-        with _lock:
+        with lock:
             if run.ticket is not None:
                 return
             overwritten, code = run.overwritten(), run.code
@@ -265,8 +265,8 @@ def synchronize_all() -> None:
 
 
 def _forget_workers() -> None:
-    global _lock
-    _lock = threading.RLock()
+    global lock
+    lock = threading.RLock()
     for stream in all_streams():
         stream._has_worker = False
 
