@@ -58,12 +58,7 @@ def _planned(request: Request) -> Executable:
         debug.say(f"new plan for {len(request.code) - len(inputs)} operations: {_why_new(request)}")
     if settings.debug >= 2:
         debug.say(format_graph(graph))
-    formats = "".join(
-        "d" if type_.dtype.is_float else "q"
-        for signature, *_ in request.code
-        for type_ in (signature.types if signature else ())
-        if type_ is not None and type_.weak
-    )
+    formats = scalar_formats(request)
     target = target_for(request.isa)
     choose = functools.partial(tuning.choose, request.tiles, target)
     options = Options(target, thread_count(), request.tunes_layout, choose)
@@ -71,6 +66,16 @@ def _planned(request: Request) -> Executable:
     if settings.debug:
         debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
     return Executable(plan, target, len(inputs), formats)
+
+
+def scalar_formats(request: Request) -> str:
+    """How `struct` is to pack each of a request's scalars."""
+    return "".join(
+        "d" if type_.dtype.is_float else "q"
+        for signature, *_ in request.code
+        for type_ in (signature.types if signature else ())
+        if type_ is not None and type_.weak
+    )
 
 
 def _why_new(request: Request) -> str:

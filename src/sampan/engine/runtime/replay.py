@@ -8,7 +8,7 @@ import itertools
 import struct
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,36 @@ class Stopped(Exception):
             error.args = (f"{error.args[0]} (at {lines[position]})",)
         self.position = position
         self.error = error
+
+
+def failed_check(plan: Plan, number: int, bits: int, lines: Mapping[int, str]) -> Stopped:
+    """What to raise when a check has found the value with these bits."""
+    (error, message, _, position), is_float = plan.checks[number - 1]
+    culprit = np.int64(bits)
+    text = message.format(f"{culprit.view('float64'):.8g}" if is_float else culprit)
+    return Stopped(position, error(text), lines)
+
+
+def call_host(
+    step: HostStep, inputs: Iterable[Array], outputs: Iterable[Array], lines: Mapping[int, str]
+) -> None:
+    """Fill the arrays of a host step's results."""
+    try:
+        with np.errstate(all="ignore"):
+            results = step.call.function(*inputs)
+            results = results if isinstance(results, tuple | list) else (results,)
+            for position, output in zip(step.outputs, outputs, strict=True):
+                np.copyto(output, np.reshape(results[position], output.shape), casting="unsafe")
+    except Exception as error:
+        raise Stopped(step.call.position, error, lines) from None
+
+
+def shifts_of(plan: Plan, scalars: Sequence[float]) -> list[int]:
+    """The offsets, in bytes, that a run's scalars stand for."""
+    return [
+        physical_offset(int(scalars[scalar]), shape, strides) * itemsize
+        for scalar, shape, strides, itemsize in plan.shifts
+    ]
 
 
 class _ThreadArena(Arena, threading.local):
@@ -115,11 +145,8 @@ class Run:
             self.clock = np.zeros((len(plan.steps), 2), np.int64)
             clock = self.clock.ctypes.data
             lane = timeline.lane_of(stream)
-            timeline.note(functools.partial(_spans, code, self.clock, lane, lines), self)
-        shifts = [
-            physical_offset(int(scalars[scalar]), shape, strides) * itemsize
-            for scalar, shape, strides, itemsize in plan.shifts
-        ]
+            timeline.note(functools.partial(spans, code, self.clock, lane, lines), self)
+        shifts = shifts_of(plan, scalars)
         self.buffers = inputs + self.new_buffers
         head = (0, 0, 0, clock, code.first_step, self.arena.address)
         words = code.packer.pack(*head, *[b.address for b in self.buffers], *scalars, *shifts)
@@ -153,32 +180,23 @@ class Run:
             # In one C call, so that no interrupt can come between the work and its record.
             self._finished.extend(itertools.starmap(threads.run, (arguments,)))
         if table[FAILED]:
-            (error, message, _, position), is_float = plan.checks[table[FAILED] - 1]
-            culprit = np.int64(table[CULPRIT])
-            text = message.format(f"{culprit.view('float64'):.8g}" if is_float else culprit)
-            raise Stopped(position, error(text), self.lines)
+            raise failed_check(plan, table[FAILED], table[CULPRIT], self.lines)
         if settings.debug and self.clock is not None:
             debug.report_times(plan.steps, (np.diff(self.clock).ravel() * 1e-9).tolist())
 
     def _call(self, step: HostStep, number: int) -> None:
         began = time.monotonic_ns()
-        try:
-            with np.errstate(all="ignore"):
-                results = step.call.function(*(_array(x, self.table) for x in step.inputs))
-                results = results if isinstance(results, tuple | list) else (results,)
-                for position, x in step.outputs.items():
-                    result = np.reshape(results[position], x.view.shape)
-                    np.copyto(_array(x, self.table), result, casting="unsafe")
-        except Exception as error:
-            raise Stopped(step.call.position, error, self.lines) from None
+        inputs, outputs = (
+            [_array(x, self.table) for x in xs] for xs in (step.inputs, step.outputs.values())
+        )
+        call_host(step, inputs, outputs, self.lines)
         self._finished.append(None)
         if self.clock is not None:
             self.clock[number] = began, time.monotonic_ns()
 
 
-def _spans(
-    code: Executable, clock: Array, lane: str, lines: Mapping[int, str]
-) -> Iterator[timeline.Span]:
+def spans(code: Any, clock: Array, lane: str, lines: Mapping[int, str]) -> Iterator[timeline.Span]:
+    """The steps of any back end's executable that ran, given when each began and ended."""
     steps = zip(code.step_names, code.plan.positions, clock.tolist(), strict=True)
     for name, position, (begin, end) in steps:
         while position > 0 and position not in lines:  # an operation's reads come before it
