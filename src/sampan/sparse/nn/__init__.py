@@ -1,0 +1,21 @@
+"""Layers for sparse tensors."""
+
+from sampan.sparse.nn import functional
+from sampan.sparse.nn.layer import (
+    BatchNorm,
+    Conv2D,
+    Conv3D,
+    LeakyReLU,
+    MaxPool3D,
+    ReLU,
+    ReLU6,
+    Softmax,
+    SubmConv2D,
+    SubmConv3D,
+    SyncBatchNorm,
+)
+
+__all__ = [
+    "BatchNorm", "Conv2D", "Conv3D", "LeakyReLU", "MaxPool3D", "ReLU", "ReLU6", "Softmax",
+    "SubmConv2D", "SubmConv3D", "SyncBatchNorm",
+]  # fmt: skip
