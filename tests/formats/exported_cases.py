@@ -1,0 +1,182 @@
+"""Small functions that between them use the operators of a model file.
+
+They are written against `paddle`, which `cases` takes as an argument, so that the same ones can be
+exported by one framework and run by the other (see `against_paddle.py`).
+"""
+
+import numpy as np
+
+
+def inputs(batch):
+    """Images, rows of features, and positions below 4, by the parameter names that take them."""
+    rng = np.random.default_rng(batch)
+    return {
+        "x": rng.standard_normal((batch, 4, 6, 8), "float32"),
+        "r": rng.standard_normal((batch, 5, 8), "float32"),
+        "i": rng.integers(0, 4, (batch, 5)),
+    }
+
+
+def cases(paddle):
+    """Each function by its name."""
+    F, flow = paddle.nn.functional, paddle.static.nn
+
+    def w(*shape):
+        return paddle.to_tensor(np.cos(np.arange(np.prod(shape)), dtype="float32").reshape(shape))
+
+    def ints(*values):
+        return paddle.to_tensor(list(values), "int64")
+
+    def n(x, axis=0):
+        return paddle.shape(x)[axis]
+
+    def each(module, names):
+        return {name: getattr(module, name) for name in names.split()}
+
+    def written(x, index, value):
+        x = x * 1
+        if paddle.in_dynamic_mode() or not hasattr(paddle.static, "setitem"):
+            x[index] = value
+            return x
+        return paddle.static.setitem(x, index, value)
+
+    def counted(r):
+        def step(count, total):
+            return count + 1, total * 0.5 + r
+
+        start = paddle.zeros([], "int64")
+        return flow.while_loop(lambda count, _: count < n(r).astype("int64"), step, [start, r * 2])
+
+    unary = each(
+        paddle,
+        """abs asinh atan ceil cos cosh erf exp expm1 floor isfinite isinf isnan neg round sign sin
+        sinh square tan tanh trunc zeros_like ones_like assign""",
+    ) | each(
+        F,
+        """celu elu gelu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid
+        log_softmax mish relu relu6 selu sigmoid silu softmax softplus softshrink softsign swish
+        tanhshrink thresholded_relu""",
+    )
+    positive = each(paddle, "acos asin atanh log log10 log1p log2 reciprocal rsqrt sqrt")
+    binary = each(
+        paddle,
+        """add subtract multiply divide maximum minimum remainder equal not_equal less_than
+        less_equal greater_than greater_equal""",
+    )
+    logical = each(paddle, "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
+    reductions = each(paddle, "sum mean max min prod logsumexp argmax argmin")
+    return {
+        "unary": lambda r: [f(r) for f in unary.values()],
+        "positive": lambda r: [f(F.sigmoid(r)) for f in positive.values()],
+        "binary": lambda r: [f(r, w(8)) for f in binary.values()],
+        "logical": lambda r: [f(r > 0, r < 1) for f in logical.values()],
+        "negations": lambda r: [paddle.logical_not(r > 0), paddle.bitwise_not(r > 0)],
+        "numbers": lambda r: [2 - r, r / 3, 1 / r, r**2, r.abs() ** 1.5, r.abs() ** r, r > 0.5],
+        "integers": lambda i: [i // 2, i % 3, i * 2 + 1, i == 1, i.astype("float32"), -i],
+        "scale": lambda r: [paddle.scale(r, 2.0, 1.0, False), r.clip(-1, 1), r.clip(min=0)],
+        "where": lambda r: [paddle.where(r > 0, r, w(8)), paddle.full_like(r, float("-inf"))],
+        "reductions": lambda r: [f(r, axis=1) for f in reductions.values()],
+        "whole_reductions": lambda r: [f(r) for f in reductions.values()],
+        "kept_axes": lambda r: [r.mean([1, 2], True), (r > 0).any(-1), (r > 0).all(1, True)],
+        "statistics": lambda r: [r.var(-1), F.normalize(r, axis=-1), paddle.norm(r, 1, 1)],
+        "running": lambda r: [r.cumsum(1), r.cumsum(), r.cumprod(-1)],
+        "ordering": lambda r: [*r.topk(2), *r.topk(3, 1, False), r.argsort(-1), r.sort(1, True)],
+        "products": lambda r: [
+            r @ w(8, 3),
+            paddle.matmul(r, r, transpose_y=True),
+            paddle.bmm(r, r.transpose([0, 2, 1])),
+            F.linear(r, w(8, 3), w(3)),
+        ],
+        "einsum": lambda r: [paddle.einsum("bik,bjk->bij", r, r)],
+        "reshapes": lambda x: [
+            x.reshape([0, -1, 2]),
+            x.reshape([n(x), 2, -1]),
+            x.flatten(1, 2),
+            x.unsqueeze([0, -1]).squeeze(0),
+            x.transpose([0, 2, 3, 1]),
+        ],
+        "slices": lambda x: [x[:, 1], x[..., 1:-1], x[:, ::2, None], x[:, :, ::-1], x[-1, 0, 2]],
+        "measured_slices": lambda r: [r[:, : n(r)], w(9, 2)[: n(r)], r[n(r) - 1]],
+        "writes": lambda r: [written(r, np.s_[:, 1], 2.0), written(r, np.s_[:, ::2], w(8))],
+        "joins": lambda r: [paddle.concat([r, r * 2], 1), paddle.stack([r, -r], -1)],
+        "splits": lambda r: [*r.split(2, -1), *r.split([1, -1], 1), *r.unbind(1), *r.unstack(2)],
+        "repeats": lambda r: [
+            r.tile([1, 2, 1]),
+            w(1, 8).expand([n(r), 8]),
+            w(8).expand_as(r),
+            r.flip([1]),
+            r.roll(2, 2),
+        ],
+        "triangles": lambda r: [paddle.tril(r), paddle.triu(r, 1)],
+        "creation": lambda r: [
+            paddle.zeros([n(r), 3]),
+            paddle.arange(n(r)),
+            paddle.arange(1, 7, 2, "float32"),
+            paddle.linspace(0, 1, 5),
+            paddle.eye(3),
+            paddle.numel(r),
+            *paddle.meshgrid(w(2), w(3)),
+        ],
+        "lookups": lambda r, i: [
+            F.embedding(i, w(4, 3)),
+            F.embedding(i, w(4, 3), padding_idx=1),
+            F.one_hot(i, 4),
+            paddle.gather(r, ints(2, 0), 1),
+            paddle.index_select(r, ints(1, 1, 3), 2),
+            paddle.take_along_axis(r, i.unsqueeze(-1), 2),
+        ],
+        "picks": lambda r, i: [
+            paddle.gather_nd(r, ints(0, 1, 0, 3).reshape([2, 2])),
+            paddle.index_sample(r[:, 0], i),
+            paddle.scatter(w(3, 8), ints(2, 0), r[0, :2]),
+        ],
+        "masks": lambda r: [paddle.masked_select(r, r > 0), paddle.nonzero(r > 1)],
+        "padding": lambda x: [
+            F.pad(x, [1, 2, 0, 1], value=1.5),
+            F.pad(x, [1, 1, 2, 0], "reflect"),
+            F.pad(x, [0, 0, 1, 0, 0, 2, 0, 0]),
+        ],
+        "convolutions": lambda x: [
+            F.conv2d(x, w(6, 4, 3, 3), w(6), 2, 1),
+            F.conv2d(x, w(4, 1, 3, 3), padding="SAME", groups=4),
+            F.conv2d(x, w(6, 2, 2, 3), padding=[1, 0, 2, 1], dilation=2, groups=2),
+            F.conv2d(x, w(3, 8, 1, 1), data_format="NHWC"),
+            F.conv1d(x[:, :, 0], w(2, 4, 3), padding=1),
+            F.conv3d(x.unsqueeze(1), w(2, 1, 2, 2, 2)),
+        ],
+        "transposed": lambda x: [
+            F.conv2d_transpose(x, w(4, 3, 2, 2), w(3), 2),
+            F.conv2d_transpose(x, w(4, 1, 3, 3), None, 2, 1, 1, groups=4),
+        ],
+        "pooling": lambda x: [
+            F.max_pool2d(x, 3, 2, 1),
+            F.max_pool2d(x, 3, 2, ceil_mode=True),
+            F.avg_pool2d(x, 2),
+            F.avg_pool2d(x, 3, 2, 1),
+            F.avg_pool2d(x, 3, 2, 1, exclusive=False),
+            F.adaptive_avg_pool2d(x, 1),
+            F.adaptive_avg_pool2d(x, [4, 3]),
+            F.adaptive_max_pool2d(x, 2),
+        ],
+        "resizing": lambda x: [
+            F.interpolate(x, scale_factor=2),
+            F.interpolate(x, [5, 11]),
+            F.interpolate(x, [9, 5], mode="bilinear"),
+            F.interpolate(x, paddle.shape(x)[2:] * 2, mode="bilinear", align_corners=True),
+            F.interpolate(x, scale_factor=1.5, mode="bicubic"),
+            F.pixel_shuffle(x, 2),
+        ],
+        "norms": lambda x: [
+            F.batch_norm(x, w(4), w(4) + 2, w(4), w(4)),
+            F.layer_norm(x, [6, 8], w(48), w(48)),
+            F.group_norm(x, 2, weight=w(4), bias=w(4)),
+            F.instance_norm(x, weight=w(4), bias=w(4)),
+        ],
+        "inferring": lambda x: [
+            F.dropout(x, 0.3, training=False),
+            F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
+            F.prelu(x, w(4)),
+        ],
+        "branch": lambda r: [flow.cond(n(r) > 2, lambda: r * 2, lambda: r.exp())],
+        "loop": counted,
+    }
