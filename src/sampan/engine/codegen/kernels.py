@@ -66,6 +66,7 @@ class LoopKernel(NamedTuple):
     epilogue: bool  # called by a product, for a block of its result, and not as a step
     operands: tuple[Operand, ...]
     body: tuple[Instruction, ...]
+    most_lanes: int = 64  # fewer than a register has, for rows that would not fill one
 
 
 def dependences(kernel: LoopKernel) -> list[frozenset[int]]:
@@ -94,6 +95,7 @@ class ProductKernel(NamedTuple):
     packing: str  # B is adjacent along "n", along "k", or along "neither"
     copying: str = ""  # A is read in place, or copied by vectors along "k", or if it can be "m"
     pairs: bool = False  # an instruction multiplies two bfloat16 pairs, and adds both products
+    most_lanes: int = 64  # as in a LoopKernel
 
 
 # A product's args: three addresses, these words, and then the walks that they point to. A walk is

@@ -60,7 +60,7 @@ class _Loops:
         self.rows = list(range(kernel.rows))
         self.reduced = list(range(kernel.rows, kernel.rows + kernel.reduced))
         self.lane_loop = kernel.rows + kernel.reduced - kernel.lanes_reduced
-        self.lanes = 0 if kernel.narrow else w.target.lanes
+        self.lanes = 0 if kernel.narrow else min(w.target.lanes, kernel.most_lanes)
         self.depends = dependences(kernel)
         self.stage: list[int] = []  # how many rounds of reduction come before each value
         for op, _, inputs, _ in kernel.body:

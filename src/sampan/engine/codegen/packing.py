@@ -36,7 +36,7 @@ class Units:
         self.stored, self.stored_size = stored_element(kernel.dtype), kernel.dtype.itemsize
         self.wide = dtypes.widened(kernel.dtype)
         self.element, self.size = stored_element(self.wide), self.wide.itemsize
-        self.lanes = w.target.vector_bytes // self.size
+        self.lanes = min(w.target.vector_bytes // self.size, kernel.most_lanes)
         self.span = 1 + kernel.pairs  # elements in a unit
         self.depth, self.count = depth, w.blocks(depth, self.span)  # in elements, and in units
 

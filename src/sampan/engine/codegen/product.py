@@ -60,7 +60,7 @@ class _Product:
         self.w, self.kernel = w, kernel
         wide = dtypes.widened(kernel.dtype)
         self.element, self.size = stored_element(wide), wide.itemsize
-        self.lanes = w.target.vector_bytes // self.size
+        self.lanes = min(w.target.vector_bytes // self.size, kernel.most_lanes)
         self.width = self.lanes * kernel.vectors  # of a panel, in elements
         self.args, self.table, self.task, scratch = w.parameters
         self.word = {name: w.item(self.args, 9 + i) for i, name in enumerate(PRODUCT_WORDS)}
@@ -200,10 +200,8 @@ class _Product:
         w = self.w
         if not self.kernel.pairs:
             return w.multiply_add(a, b, total)
-        name, pairs = (
-            "llvm.x86.avx512bf16.dpbf16ps.512",
-            (w.reinterpret(x, "bfloat") for x in (a, b)),
-        )
+        name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * self.lanes}"
+        pairs = (w.reinterpret(x, "bfloat") for x in (a, b))
         return w.call(name, total, *pairs, element=self.element, lanes=self.lanes)
 
     def _row_of_c(self, m: Value, r: Value, n: Value) -> Value:

@@ -61,6 +61,11 @@ def part_depth(k: int, parts: int) -> int:
     return round_up(ceil_div(k, max(parts, 1)), 32)
 
 
+def most_lanes(columns: int) -> int:
+    """The vector for rows of this length. A masked store stalls the load of the row after it."""
+    return 8 if columns in (8, 24, 40) else 4 if columns == 4 else 64
+
+
 def loop_task(rows: int, columns: int, work: int) -> tuple[int, int]:
     """The rows and columns of one task, given the work for each element."""
     elements = max(_TASK_WORK // work, rows * columns // _MAX_TASKS, 1)
@@ -69,11 +74,17 @@ def loop_task(rows: int, columns: int, work: int) -> tuple[int, int]:
     return 1, round_up(ceil_div(columns, columns // elements), 64)
 
 
+def product_lanes(n: int, itemsize: int, target: Target) -> int:
+    """The accumulators in one vector of a product with `n` columns."""
+    return min(target.vector_bytes // itemsize, 8 if n <= 8 else 64)
+
+
 class Tiling(NamedTuple):
     """The tile of accumulators, and the block that one task computes."""
 
     rows: int
     vectors: int
+    lanes: int
     block_m: int
     block_n: int
     block_k: int
@@ -94,7 +105,7 @@ def product_tiling(
     Each further `rank` is the best whose block is unlike the earlier ones', while there is any.
     """
     products, m, n, k = sizes
-    lanes = target.vector_bytes // itemsize
+    lanes = product_lanes(n, itemsize, target)
     vectors = min(target.registers // 8, ceil_div(n, lanes))
     rows = 6 if 8 * vectors + vectors + 1 > target.registers else 8
     width = vectors * lanes
@@ -123,7 +134,7 @@ def product_tiling(
     for _ in range(rank):
         times = {block: time for block, time in times.items() if _unlike(block, best)}
         best = min(times, key=times.__getitem__, default=best)
-    return Tiling(rows, vectors, *best, block_k)
+    return Tiling(rows, vectors, lanes, *best, block_k)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -240,6 +240,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         group.anchor is not None,
         tuple(operands),
         body_instructions,
+        blocking.most_lanes(loops[-1].extent if len(loops) > 1 and not lanes_reduced else 0),
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))

@@ -75,7 +75,7 @@ def _geometry(
     assert _walk(axes["n"], extents, strides["c"]) == [(n, 1)], "columns must be adjacent"
 
     pairs = dtype is dtypes.bfloat16 and target.dots_bfloat16
-    vector = target.vector_bytes // itemsize << pairs  # the elements that fill one
+    vector = blocking.product_lanes(n, itemsize, target) << pairs  # the elements that fill one
     in_squares = _comes_in_runs(walks["b_k"], vector)
     packing = "n" if walks["b_n"] == [(n, 1)] else "k" if in_squares else "neither"
     depth, products = blocking.part_depth(k, parts), batches * max(parts, 1)
@@ -102,7 +102,7 @@ def _geometry(
         tail += [len(walk), *[word for extent, s in walk for word in (extent, s * size)]]
     words["epilogue_args"] = head + len(tail)
 
-    panels = tiling.block_n * itemsize // (tiling.vectors * target.vector_bytes)
+    panels = tiling.block_n // (tiling.vectors * tiling.lanes)
     run, step = walks["a_k"][0]
     if not dtype.is_half:
         copying = "m" if abs(step) * itemsize >= 256 and panels >= 4 else ""
@@ -111,7 +111,7 @@ def _geometry(
     else:
         copying = "k" if _comes_in_runs(walks["a_k"], vector) else "m"
     return _Geometry(
-        ProductKernel(dtype, tiling.rows, tiling.vectors, packing, copying, pairs),
+        ProductKernel(dtype, tiling.rows, tiling.vectors, packing, copying, pairs, tiling.lanes),
         (*[words[name] for name in PRODUCT_WORDS], *tail),
         products * blocking.ceil_div(m, tiling.block_m) * blocking.ceil_div(n, tiling.block_n),
         tiling.block_n,
