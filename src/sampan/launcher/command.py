@@ -11,6 +11,7 @@ from sampan.engine import settings
 
 USAGE = """\
 usage: sampan run [OPTION ...] SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
+       sampan check PATH ...
        sampan doctor [--virtual KIND:N]
        sampan --version
 
@@ -21,6 +22,9 @@ Python's own options, such as -u, may come before the script, as do these:
                     KIND is gpu, rocm, xpu, npu or a custom device's name
   --check-races     stop at the first conflicting accesses of two streams that no wait orders
   --profile FILE    print time by kernel and by line, and write a Chrome/Perfetto trace to FILE
+
+`sampan check` reads Python files, notebooks and folders without running them, and lists the Paddle
+names that they use and Sampan lacks. Its status is 1 if one is used with no fallback.
 
 `sampan doctor` describes this installation, and trains a small model on each device."""
 
@@ -121,10 +125,14 @@ def doctor(arguments: list[str]) -> NoReturn:
 def main() -> None:
     """Read the command line and act on it."""
     command, *arguments = sys.argv[1:] or [""]
-    if {command, *(arguments[:1] if command in ("run", "doctor") else ())} & {"-h", "--help"}:
+    if {command, *(arguments[:1] if command in ("run", "check", "doctor") else ())} & {"-h", "--help"}:
         print(USAGE)
     elif command == "--version":
         print(f"sampan {metadata.version('sampan')}")
+    elif command == "check":
+        from sampan.launcher.check import check
+
+        sys.exit(check(arguments or _fail("name a file or a folder to check")))
     elif command == "doctor":
         doctor(arguments)
     elif command != "run":
