@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 
 def _is_public(name: str) -> bool:
-    return name.isidentifier() and name[0] != "_"
+    return name.isidentifier() and (name[0] != "_" or name.endswith("_C_ops"))
 
 
 def missing(module: str, name: str) -> NoReturn:
