@@ -15,6 +15,7 @@ from sampan.amp.auto_cast import (
     is_float16_supported,
 )
 from sampan.amp.grad_scaler import AmpScaler, GradScaler, OptimizerState
+from sampan.lazy import lazy_names as _lazy_names
 
 __all__ = [
     "AmpScaler", "GradScaler", "OptimizerState", "amp_decorate", "amp_guard", "auto_cast",
@@ -22,3 +23,5 @@ __all__ = [
     "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported",
     "is_float16_supported", "white_list",
 ]  # fmt: skip
+
+__getattr__, __dir__ = _lazy_names(__name__, {})

@@ -71,7 +71,8 @@ def custom_lists(
     return white, black
 
 
-def _translated(names: Iterable[str]) -> frozenset[str]:
+def own_names(names: Iterable[str]) -> frozenset[str]:
+    """What the engine calls some of Paddle's operators."""
     return frozenset(own for name in names for own in _ENGINE_NAMES.get(name, (name,)))
 
 
@@ -80,8 +81,8 @@ def policy_for(
     dtype: DType, level: str, promotes: bool, white: frozenset[str], black: frozenset[str]
 ) -> Policy:
     """The policy of a level, with custom lists that override the usual ones."""
-    white = _translated(white)
-    black = _translated(black) | (_translated(black_list()[dtype.label][level]) - white)
-    white |= _translated(white_list()[dtype.label][level])
+    white = own_names(white)
+    black = own_names(black) | (own_names(black_list()[dtype.label][level]) - white)
+    white |= own_names(white_list()[dtype.label][level])
     others = float32 if level == "OD" else dtype if level == "O2" and not promotes else None
     return Policy(dtype, white, black | _FLOAT32_ONLY, others)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from sampan.amp.amp_lists import custom_lists, policy_for
@@ -23,6 +24,8 @@ from sampan.nn.layer import norm
 from sampan.nn.layer.layers import Layer
 
 _NORMS = (norm._BatchNormBase, norm.BatchNorm, norm.LayerNorm, norm._InstanceNormBase)
+
+_arguments: ContextVar[dict[str, Any] | None] = ContextVar("auto_cast", default=None)
 
 
 def is_float16_supported(device: Any = None) -> bool:
@@ -76,20 +79,31 @@ def auto_cast(
     White operators compute in `dtype` and black ones in float32. The others take the widest of
     their operands' dtypes; at OD they take float32, and at O2 without `use_promote`, `dtype`.
     """
+    arguments = dict(locals())
     level, policy = checked_level("auto_cast", level, ("O0", "OD", "O1", "O2")), None
     if enable and level != "O0":
         half = half_dtype("auto_cast", dtype)
         lists = custom_lists(custom_white_list, custom_black_list)
         if is_honoured("auto_cast", half, 4):
             policy = policy_for(half, level, bool(use_promote), *lists)
-    if policy is None and this_thread.trace.autocast is None:
-        yield
-    else:
-        with Precision(policy):
+    outside = _arguments.get()
+    _arguments.set(arguments)
+    try:
+        if policy is None and this_thread.trace.autocast is None:
             yield
+        else:
+            with Precision(policy):
+                yield
+    finally:
+        _arguments.set(outside)
 
 
 amp_guard = auto_cast
+
+
+def amp_state() -> dict[str, Any] | None:
+    """The arguments of the innermost `auto_cast`, enabled or not; outside any, None."""
+    return _arguments.get()
 
 
 def autocast(
