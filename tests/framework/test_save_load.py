@@ -53,8 +53,6 @@ def test_options_and_several_objects_in_one_stream():
     assert loaded(saved({"x": x}), keep_name_table=True)[NAMES] == {"x": x.name}
     stream = io.BytesIO(saved(x) + saved(x + 1))
     assert [paddle.load(stream).tolist() for _ in range(2)] == [[1, 1], [2, 2]]
-    with pytest.raises(NotImplementedError, match="use_binary_format"):
-        saved(x, use_binary_format=True)
 
 
 def test_a_plain_pickle_of_arrays_gives_tensors():
@@ -115,7 +113,10 @@ def test_code_runs_only_on_request(tmp_path, monkeypatch):
 
 def test_bad_files_are_named_with_the_cause(tmp_path):
     path, whole = tmp_path / "model", saved({"w": paddle.ones([20000])})
-    cases = [(b"", "empty"), (b"PK\x03\x04 an archive", "did not write it")]
+    cases = [(b"", "empty"), (b"PK\x03\x04 an archive", "did not write it; it is a zip")]
+    cases += [(b"<!DOCTYPE html>", "failed download"), (pickle.dumps({NAMES: 3}), "damaged")]
+    cases += [(saved(paddle.ones([9]), use_binary_format=True)[:-1], "cut short")]
+    cases += [(saved({"w": paddle.ones([9])}, safetensors=True)[:-1], "cut short")]
     cases += [(whole[:size], "cut short") for size in (2, 7, 60, 40000, len(whole) - 1)]
     for content, cause in cases:
         path.write_bytes(content)
@@ -123,3 +124,51 @@ def test_bad_files_are_named_with_the_cause(tmp_path):
             paddle.load(path)
     with pytest.raises(ValueError, match=r"no file .*absent"):
         paddle.load(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int64", "bfloat16", "float32"])
+def test_safetensors_and_binary_tensors(dtype, tmp_path):
+    x, path = paddle.arange(6).reshape([2, 3]).astype(dtype).T, tmp_path / "model"
+    paddle.save({"x": x, "tied": x, "one": x[1, 1]}, path, safetensors=True)
+    back, alone = paddle.load(path), loaded(saved(x, use_binary_format=True))
+    assert back["x"].dtype == alone.dtype == x.dtype and back["one"].shape == []
+    assert back["x"].tolist() == back["tied"].tolist() == alone.tolist() == x.tolist()
+    assert_array_equal(paddle.load(path, safetensors=True, return_numpy=True)["x"], x.numpy())
+    with pytest.raises(ValueError, match="'epoch' is a int"):
+        paddle.save({"x": x, "epoch": 3}, path, safetensors=True)
+    assert set(paddle.load(path)) == set(back)
+
+
+def test_paddles_own_shapes_and_dtypes():
+    size, dtype = b"cpaddle.base.libpaddle\nSize\nK\x03\x85\x85R", b"cpaddle\ndtype\n)\x81q\x00K\nb"
+    assert loaded(b"\x80\x02(" + size + dtype + b"h\x00l.") == [[3], paddle.float32, paddle.float32]
+
+
+def doubled(times):
+    nest = ()
+    for _ in range(times):
+        nest = nest, nest
+    return nest
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x80\x02})" + b"\x85" * 500_000 + b"K\x01s.", "more than 200 deep"),
+        (b"\x80\x02" + b"]" * 300 + b"a" * 299 + b".", "more than 200 deep"),
+        (pickle.dumps(doubled(60)), "expands"),
+        (pickle.dumps(Call(bytearray, (1 << 40,))), "expands"),
+        (pickle.dumps(Call(list, (range(1 << 40),))), "expands"),
+        (b"\x80\x02c__builtin__\nbytes\nJ\xff\xff\xff\x7f\x85\x81.", "new bytes"),
+        (b"\x80\x05\x96" + (1 << 50).to_bytes(8, "little") + b"..", "cut short|damaged"),
+    ],
+    ids=["tuples", "lists", "shared", "bytes", "range", "new", "length"],
+)
+def test_a_small_file_cannot_take_much(data, cause):
+    with pytest.raises(ValueError, match=cause):
+        loaded(data)
+
+
+def test_trust_lifts_the_limits(monkeypatch):
+    monkeypatch.setenv("SAMPAN_TRUST_PICKLE", "1")
+    assert repr(loaded(b"\x80\x02" + b"]" * 250 + b"a" * 249 + b".")) == "[" * 250 + "]" * 250

@@ -17,6 +17,11 @@ KINDS = {
     "adagrad": lambda p: optimizer.Adagrad(0.1, parameters=p),
     "adadelta": lambda p: optimizer.Adadelta(1.0, parameters=p),
     "rmsprop": lambda p: optimizer.RMSProp(0.1, momentum=0.5, parameters=p),
+    "lamb": lambda p: optimizer.Lamb(0.1, parameters=p),
+    "nadam": lambda p: optimizer.NAdam(0.1, parameters=p),
+    "radam": lambda p: optimizer.RAdam(0.1, parameters=p),
+    "asgd": lambda p: optimizer.ASGD(0.1, 2, p),
+    "rprop": lambda p: optimizer.Rprop(0.1, parameters=p),
 }
 
 
@@ -38,7 +43,7 @@ def firsts(*params):
 
 def test_adam_follows_the_paper(exec_mode):
     p = weight(shape=())
-    opt = optimizer.Adam(0.1, paddle.to_tensor([0.8]), 0.9, 0.01, [p], weight_decay=0.1)
+    opt = optimizer.Adam(0.1, 0.8, 0.9, 0.01, [p], weight_decay=0.1)
     w, m, v = 2.0, 0, 0
     for t, slope in enumerate([1.0, -3.0, 0.5, 2.0], 1):
         step(opt, p, slope=slope)
@@ -46,6 +51,19 @@ def test_adam_follows_the_paper(exec_mode):
         m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g * g
         w -= 0.1 * m / (1 - 0.8**t) / ((v / (1 - 0.9**t)) ** 0.5 + 0.01)
     assert_allclose(p.numpy(), w, 1e-5)
+
+
+def test_a_tensor_beta_is_corrected_from_the_default_as_in_paddle(exec_mode):
+    p = weight()
+    step(optimizer.Adam(0.1, paddle.to_tensor([0.8]), paddle.to_tensor([0.9]), parameters=[p]), p)
+    assert_allclose(firsts(p), [2 - 0.1 * (0.2 / 0.1) / (0.1 / 0.001) ** 0.5], 1e-6)
+
+
+def test_penalties_can_be_added_by_hand():
+    own, plain = weight(regularizer=L1Decay(3.0)), weight()
+    pairs = [(p, paddle.ones([3])) for p in (own, plain)]
+    pairs = optimizer.SGD(0.1, [own]).append_regularization_ops(pairs, L2Decay(0.5))
+    assert firsts(*(g for _, g in pairs)) == [4, 2]
 
 
 def test_a_parameters_own_rate_and_penalty_win(exec_mode):
@@ -154,6 +172,30 @@ def test_training_resumes_exactly_under_other_names(kind, exec_mode):
     assert firsts(*new) == firsts(*old) != before
 
 
+@pytest.mark.parametrize("kind", ["nadam", "radam"])
+def test_powers_of_beta_travel_in_paddles_shapes_and_give_back_the_count(kind):
+    p, q = weight(), weight()
+    first, second = KINDS[kind]([p]), KINDS[kind]([q])
+    for slope in range(7):
+        step(first, p, slope=slope)
+    paddles = {k: x for k, x in first.state_dict().items() if x.shape == p.shape}
+    assert len(paddles) == 5
+    assert_allclose(paddles[f"{p.name}_beta2_pow_0"].numpy(), [0.999**7] * 3, 1e-6)
+    q.set_value(p)
+    second.set_state_dict(paddles)
+    step(first, p)
+    step(second, q)
+    assert firsts(p) == firsts(q)
+
+
+def test_lamb_adapts_only_what_decays():
+    a, b = weight(), weight()
+    step(
+        optimizer.Lamb(0.1, parameters=[a, b], exclude_from_weight_decay_fn=lambda p: p is b), a, b
+    )
+    assert_allclose(firsts(a, b), [1.8, 1.9], 1e-5)
+
+
 def test_names_that_agree_by_chance_do_not_mislead():
     def made(*names):
         params = [weight() for _ in names]
@@ -244,6 +286,9 @@ def test_the_rate_can_change():
         (lambda p: optimizer.SGD(0.1, [{"params": [p]}] * 2), ValueError, "more than one group"),
         (lambda p: optimizer.Adam(beta2=1.0, parameters=[p]), ValueError, "beta2"),
         (lambda p: optimizer.AdamW(parameters=[p], weight_decay=L2Decay()), TypeError, "decay"),
+        (lambda p: optimizer.ASGD(batch_num=0, parameters=[p]), ValueError, "batch_num"),
+        (lambda p: optimizer.Rprop(100.0, parameters=[p]), ValueError, "learning_rate_range"),
+        (lambda p: optimizer.Rprop(parameters=[p], etas=(1, 2)), ValueError, "etas"),
     ],
 )
 def test_bad_arguments(make, error, words):

@@ -45,6 +45,54 @@ def _centered_rmsprop(w, g, v, squares, mean):
     return w - v, v, squares, mean
 
 
+def _lamb(w, g, m, v, p1, p2):
+    stepped, *state = _adam(w, g, m, v, p1, p2, decay=0.3)
+    move = w - stepped
+    return w - 0.1 * np.linalg.norm(w) * move / np.linalg.norm(move), *state
+
+
+def _nadam(w, g, m, v, product):
+    m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g**2
+    now, then = (0.8 * (1 - 0.96 ** (t * 0.5) / 2) for t in (4, 5))
+    ahead = then * m / (1 - product * now * then) + (1 - now) * g / (1 - product * now)
+    return w - 0.1 * ahead / (np.sqrt(v / (1 - 0.9**4)) + 0.01), m, v, product * now
+
+
+def _radam(t):
+    def expected(w, g, m, v):
+        m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g**2
+        move, span = m / (1 - 0.8**t), 19 - 2 * t * 0.9**t / (1 - 0.9**t)
+        if span > 5:
+            trust = (span - 4) * (span - 2) * 19 / (15 * 17 * span)
+            move = move * np.sqrt(trust * (1 - 0.9**t)) / (np.sqrt(v) + 0.01)
+        return w - 0.1 * move, m, v
+
+    def update(*x):
+        return ops.radam(*x, _steps(t - 1), 0.1, None, 0.8, 0.9, 0.01)[:3]
+
+    return _case(f"radam_at_{t}", update, expected, _inputs(3, 1))
+
+
+def _asgd(w, g, total, ring):
+    total = total - ring[1] + g
+    return w - 0.1 * total / 3, total, np.stack([ring[0], g, ring[2]])
+
+
+def _asgd_update(w, g, total, ring):
+    w, total, _, ring = ops.asgd(w, g, total, _steps(4), ring, 0.1, None)
+    return w, total, ring
+
+
+def _rprop(w, g, previous, sizes):
+    turned = g * previous < 0
+    sizes, g = np.clip(sizes * np.where(turned, 0.5, 1.2), 0.4, 2), g * ~turned
+    return w - np.sign(g) * sizes, g, sizes
+
+
+def _steps(count):
+    return paddle.full([1], count, "int64")
+
+
 def _clipped(clip):
     return lambda *grads: tuple(g for _, g in clip([(g, g) for g in grads]))
 
@@ -96,6 +144,22 @@ CASES = [
         _centered_rmsprop,
         _inputs(3, 2),
     ),
+    _case(
+        "lamb",
+        lambda *x: ops.lamb(*x, 0.1, None, 0.8, 0.9, 0.01, 0.3, adapts=True),
+        _lamb,
+        _inputs(3, 1, 2),
+    ),
+    _case(
+        "nadam",
+        lambda *x: ops.nadam(*x, _steps(3), 0.1, None, 0.8, 0.9, 0.01, 0.5)[:4],
+        _nadam,
+        _inputs(3, 1, 1),
+    ),
+    _radam(5),
+    _radam(6),
+    _case("asgd", _asgd_update, _asgd, lambda d: [*_inputs(3)(d), d.normal(3, d.rows, d.columns)]),
+    _case("rprop", lambda *x: ops.rprop(*x, None, 0.5, 1.2, 0.4, 2.0), _rprop, _inputs(3, 1)),
     _case(
         "clip_by_value",
         _clipped(paddle.nn.ClipGradByValue(0.5, -0.2)),

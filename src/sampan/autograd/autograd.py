@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager import backward as engine
+from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.tensor import broadcast_to, concat, stack, zeros_like
@@ -67,7 +68,10 @@ class Rows:
             numbers, entries[axis] = [chosen], 0
         else:
             numbers, entries[axis] = [*chosen] or [0], slice(len(chosen))
-        return stack([self._row(number) for number in numbers], axis)[tuple(entries)]
+        part = stack([self._row(number) for number in numbers], axis)[tuple(entries)]
+        if this_thread.trace.grad_enabled:
+            part.stop_gradient = False  # as in Paddle, even where the derivatives are constants
+        return part
 
 
 class Jacobian:

@@ -24,7 +24,13 @@ def _seeds(what: str, seeds: Seeds, outputs: list[Tensor]) -> list[Tensor | None
     listed = [] if seeds is None else _listed(what, seeds, Tensor | None)
     if listed and len(listed) != len(outputs):
         raise AssertionError(f"{what} has {len(listed)} entries for {len(outputs)} outputs")
-    return listed or [None] * len(outputs)
+    pairs = zip(outputs, listed or [None] * len(outputs), strict=True)
+    return [y._sampled(g) if g is not None and y.is_sparse() else g for y, g in pairs]
+
+
+def _stored(tensors: list[Tensor]) -> list[Tensor]:
+    """The tape knows a sparse tensor by its values."""
+    return [x._values if x.is_sparse() else x for x in tensors]
 
 
 def _refuse_dump(path: str | None) -> None:
@@ -42,7 +48,8 @@ def backward(
     """Add the gradients of `tensors`, weighted by `grad_tensors`, to each leaf's `grad`."""
     _refuse_dump(dump_backward_graph_path)
     outputs = _listed("backward: the outputs", tensors)
-    engine.backward(outputs, _seeds("backward: grad_tensors", grad_tensors, outputs), retain_graph)
+    seeds = _seeds("backward: grad_tensors", grad_tensors, outputs)
+    engine.backward(_stored(outputs), seeds, retain_graph)
 
 
 def grad(
@@ -68,8 +75,8 @@ def grad(
     if len(set(map(id, inputs))) != len(inputs):
         raise RuntimeError("grad: inputs has the same tensor twice")
     found = engine.gradients(
-        outputs,
-        inputs,
+        _stored(outputs),
+        _stored(inputs),
         _seeds("grad: grad_outputs", grad_outputs, outputs),
         create_graph if retain_graph is None else retain_graph,
         create_graph,
@@ -81,4 +88,6 @@ def grad(
                 f"grad: no gradient reaches input {position}, '{inputs[position].name}'; "
                 "allow_unused=True gives None for it"
             )
+        if g is not None and inputs[position].is_sparse():
+            found[position] = inputs[position]._with(g)
     return found

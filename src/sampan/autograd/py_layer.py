@@ -58,6 +58,9 @@ class PyLayerContext:
         """Choose whether `backward` gets zeros, or None, for a result that had no gradient."""
         self._materialize = value
 
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """Has no effect: `backward` always gets gradients in the dtypes of the results."""
+
     def _restored(self, kept: _Kept) -> Tensor:
         origin = kept.origin
         if isinstance(origin, int):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.autograd._packing import Packed, pack_node
@@ -32,11 +33,18 @@ class saved_tensors_hooks:
 
     def __call__(self, op: Any, operands: Any, attrs: Any, results: tuple[Tensor, ...]) -> None:
         if self is _innermost():
-            pack_node(next((x._node for x in results if x._node is not None), None), self._pack)
+            node = next((x._node for x in results if x._node is not None), None)
+            pack_node(node, functools.partial(self._pack, (*operands, *results)))
 
-    def _pack(self, saved: Saved) -> Callable[[], Saved]:
+    def _pack(self, sources: Sequence[Any], saved: Saved) -> Callable[[], Saved]:
+        shown = saved.restore("saved_tensors_hooks", None)
+        shown.stop_gradient = all(
+            x.stop_gradient
+            for x in sources
+            if isinstance(x, Tensor) and x._storage is saved.storage
+        )
         with GradMode(False):
-            packed = self.pack_hook(saved.restore("saved_tensors_hooks", None))
+            packed = self.pack_hook(shown)
         type_, device = saved.type, saved.storage.device
 
         def unpack() -> Saved:
@@ -61,4 +69,4 @@ def _innermost() -> saved_tensors_hooks | None:
 def kept_for_backward(tensor: Tensor) -> Saved | Packed:
     """A tensor's present value, through the hooks if there are any."""
     saved, hooks = Saved.of(tensor), _innermost()
-    return saved if hooks is None else Packed(hooks._pack(saved), saved.version)
+    return saved if hooks is None else Packed(hooks._pack([tensor], saved), saved.version)

@@ -36,12 +36,23 @@ def _dense_tensor(source: str, names: dict[str, Any]) -> Any:
     return names["data"]
 
 
+class _PaddleDType:
+    """Stands for Paddle's dtype until its state, a number, says which one it is."""
+
+    LABELS: ClassVar[dict[int, str]] = {
+        1: "bool", 2: "uint8", 3: "int8", 5: "int16", 7: "int32", 9: "int64", 10: "float32",
+        11: "float64", 12: "complex64", 13: "complex128", 15: "float16", 16: "bfloat16",
+    }  # fmt: skip
+
+
 _BUILTINS = (bool, bytearray, bytes, complex, dict, float, frozenset, int, list, range, set, slice)
 _RECORDS = (collections.OrderedDict, argparse.Namespace)  # whose attributes a file may set
 _KNOWN = (*_BUILTINS, str, tuple, *_RECORDS, collections.defaultdict, collections.deque)
 
 _ALLOWED: dict[str, Any] = {
     **{f"{x.__module__}.{x.__name__}": x for x in (*_KNOWN, collections.Counter, dtypes.as_dtype)},
+    "paddle.base.libpaddle.Size": list,
+    "paddle.dtype": _PaddleDType,
     "builtins.eval": _dense_tensor,
     "_codecs.encode": lambda text, encoding: text.encode("latin1"),  # bytes, in protocol 2
     "numpy.dtype": _dtype,
@@ -85,6 +96,7 @@ class DataUnpickler(pickle._Unpickler):
     """
 
     stack: list[Any]
+    memo: dict[int, Any]
     read: Callable[[int], bytes]
 
     def __init__(self, file: Metered) -> None:
@@ -109,6 +121,10 @@ class DataUnpickler(pickle._Unpickler):
             # All but the byte order follows from the name, and is not taken from the file.
             own: Any = target.newbyteorder(state[1]).__reduce__()
             target.__setstate__(own[2])  # type: ignore[attr-defined]
+        elif type(target) is _PaddleDType:
+            self.stack[-1] = dtypes.BY_LABEL[target.LABELS[state]]
+            if self.memo.get(last := len(self.memo) - 1) is target:
+                self.memo[last] = self.stack[-1]
         elif type(target) in _RECORDS:
             vars(target).update(state)
         else:
@@ -125,7 +141,7 @@ class DataUnpickler(pickle._Unpickler):
 
     def _new_record(self) -> None:
         kind, arguments = self.stack[-2:]
-        if kind not in _RECORDS or arguments:
+        if kind not in (*_RECORDS, _PaddleDType) or arguments:
             raise NotData(f"a new {getattr(kind, '__name__', 'object')}")
         _STANDARD[pickle.NEWOBJ[0]](self)
 

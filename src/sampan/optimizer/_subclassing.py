@@ -13,6 +13,7 @@ from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import overwrite, placed
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.rows import RowGradient
+from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops.creation import full
@@ -115,7 +116,7 @@ class Hooks:
             self._group = group
             if self._grouped():
                 self._update_param_group(group)
-            pairs = [(p, self._penalised(p, g)) for p, g in self._clipped(group, pairs)]
+            pairs = self.append_regularization_ops(self._clipped(group, pairs), self.regularization)
             with uncaptured():
                 self._create_accumulators(None, [p for p, _ in pairs if p not in self._added])
             for pair in pairs:
@@ -123,8 +124,18 @@ class Hooks:
             self._finish_update(None, pairs)
         recorder.flush()
 
-    def _penalised(self, param: Tensor, grad: Tensor) -> Tensor:
-        regularizer = getattr(param, "regularizer", None) or self.regularization
+    def append_regularization_ops(
+        self, parameters_and_grads: Pairs, regularization: Any = None
+    ) -> Pairs:
+        """The pairs, with each parameter's own penalty, or else this one, added to its gradient."""
+        with GradMode(False):
+            return [
+                (p, None if g is None else self._penalised(p, g, regularization))
+                for p, g in parameters_and_grads
+            ]
+
+    def _penalised(self, param: Tensor, grad: Tensor, shared: Any) -> Tensor:
+        regularizer = getattr(param, "regularizer", None) or shared
         if type(grad) is RowGradient:
             inherited = type(self)._append_optimize_op is Hooks._append_optimize_op
             if inherited and self._stays_sparse(regularizer, self._group):

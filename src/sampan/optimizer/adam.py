@@ -42,9 +42,13 @@ class _AdamFamily(Optimizer):
         kinds = ("moment1", "moment2", "moment2_max") if self._amsgrad else ("moment1", "moment2")
         return {
             **{kind: self._new_moment(weight, param) for kind in kinds},
-            "beta1_pow_acc": self._power(weight, group.get("beta1", self._beta1)),
-            "beta2_pow_acc": self._power(weight, group.get("beta2", self._beta2)),
+            "beta1_pow_acc": self._first_power(weight, group.get("beta1", self._beta1), 0.9),
+            "beta2_pow_acc": self._first_power(weight, group.get("beta2", self._beta2), 0.999),
         }
+
+    def _first_power(self, weight: Tensor, beta: float | Tensor, default: float) -> Tensor:
+        """Paddle starts the bias correction of a beta that is a tensor from the default beta."""
+        return self._power(weight, default if isinstance(beta, Tensor) else beta)
 
     def _adam(self, operands: tuple[Any, ...], group: Group, decay: Any) -> tuple[Tensor, ...]:
         if not self._amsgrad:

@@ -14,7 +14,7 @@ from sampan.engine.eager.inplace import overwrite_together
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.rows import RowGradient
 from sampan.engine.eager.tape import GradMode
-from sampan.engine.eager.tensor import Tensor
+from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
 from sampan.engine.ops.creation import full, full_like, zeros_like
@@ -61,6 +61,14 @@ def _with_gradients(params: Iterable[Tensor]) -> Pairs:
         for p in params
         if not p.stop_gradient and (p._grad is not None or p._grad_cleared)
     ]
+
+
+def _as_shown(grad: Tensor) -> Tensor:
+    """A gradient whose `stop_gradient` is false, as that of `Tensor.grad` is."""
+    if type(grad) is Tensor and grad.stop_gradient:
+        grad = detached(grad)
+        grad.stop_gradient = False
+    return grad
 
 
 class Optimizer(Hooks):
@@ -327,7 +335,8 @@ class Optimizer(Hooks):
         left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
         params = dict.fromkeys(parameters) if parameters else self._parameters()
         with GradMode(False):
-            return _with_gradients(p for p in params if p.name not in left_out)
+            pairs = _with_gradients(p for p in params if p.name not in left_out)
+        return [(param, _as_shown(grad)) for param, grad in pairs]
 
     def apply_gradients(self, params_grads: Pairs) -> list[Any]:
         """Update parameters with the gradients given for them. Returns any appended operators."""
