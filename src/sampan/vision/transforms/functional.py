@@ -8,62 +8,41 @@ from typing import Any
 
 import numpy as np
 
-from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.eager.tensor import Tensor, upload
 from sampan.engine.ir import dtypes
+from sampan.vision.transforms import _resampling
+from sampan.vision.transforms._forms import (
+    Size,
+    channels_first,
+    channels_last,
+    extent,
+    is_pillow,
+    pair,
+    picked,
+    pillow_filter,
+)
+from sampan.vision.transforms.colour import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    to_grayscale,
+)
+from sampan.vision.transforms.warping import affine, perspective, rotate
 
-__all__ = ["center_crop", "crop", "hflip", "normalize", "pad", "resize", "to_tensor", "vflip"]
-
-Size = int | Sequence[int]
-
-
-def _is_pillow(img: Any) -> bool:
-    """Whether an image is Pillow's; raises if it is no image at all."""
-    if isinstance(img, np.ndarray | Tensor) and img.ndim >= 2:
-        return False
-    module = sys.modules.get("PIL.Image")
-    if module is not None and isinstance(img, module.Image):
-        return True
-    raise TypeError(
-        "an image must be Pillow's, or an array or tensor of 2 or more dimensions, but got "
-        f"{type(img).__name__}"
-    )
-
-
-def _extent(img: Any) -> tuple[int, int]:
-    """Height and width."""
-    if _is_pillow(img):
-        return img.height, img.width
-    height, width = img.shape[-2:] if isinstance(img, Tensor) else img.shape[:2]
-    return height, width
-
-
-def _pair(size: Size) -> tuple[int, int]:
-    first, second = size if isinstance(size, Sequence) else (size, size)
-    return first, second
-
-
-def _picked(img: Any, rows: Any, columns: Any) -> Any:
-    return img[..., rows, columns] if isinstance(img, Tensor) else img[rows, columns]
-
-
-def _channels_first(data_format: str) -> bool:
-    if data_format.upper() not in ("CHW", "HWC"):
-        raise ValueError(f"data_format must be 'CHW' or 'HWC', but got {data_format!r}")
-    return data_format.upper() == "CHW"
-
-
-def _channels_last(img: Any) -> np.ndarray:
-    """Pillow's image or an array, as an array of three axes."""
-    array = np.asarray(img.convert("L") if _is_pillow(img) and img.mode == "1" else img)
-    return array[..., None] if array.ndim == 2 else array
+__all__ = [
+    "adjust_brightness", "adjust_contrast", "adjust_hue", "adjust_saturation", "affine",
+    "center_crop", "crop", "erase", "hflip", "normalize", "pad", "perspective", "resize", "rotate",
+    "to_grayscale", "to_tensor", "vflip",
+]  # fmt: skip
 
 
 def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
     """An image as a tensor; bytes become float32 from 0 to 1."""
-    first = _channels_first(data_format)
+    first = channels_first(data_format)
     if isinstance(pic, Tensor):
         return pic if first else pic.transpose([1, 2, 0])
-    array = _channels_last(pic)
+    array = channels_last(pic)
     if array.dtype == np.uint8:
         array = array / np.float32(255)
     elif array.dtype == np.uint16:  # which would otherwise stand for bfloat16
@@ -73,8 +52,8 @@ def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
 
 def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Any:
     """`(img - mean) / std` for each channel; `to_rgb` first reverses an array's last axis."""
-    shape = (-1, 1, 1) if _channels_first(data_format) else (1, 1, -1)
-    if _is_pillow(img):
+    shape = (-1, 1, 1) if channels_first(data_format) else (1, 1, -1)
+    if is_pillow(img):
         img = np.asarray(img, "float32")
     elif to_rgb and isinstance(img, np.ndarray):
         img = img[..., ::-1]
@@ -86,22 +65,22 @@ def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: b
 
 def crop(img: Any, top: int, left: int, height: int, width: int) -> Any:
     """A rectangle of an image."""
-    if _is_pillow(img):
+    if is_pillow(img):
         return img.crop((left, top, left + width, top + height))
-    return _picked(img, slice(top, top + height), slice(left, left + width))
+    return picked(img, slice(top, top + height), slice(left, left + width))
 
 
 def center_crop(img: Any, output_size: Size) -> Any:
     """The middle of an image, of (height, width) or square."""
-    size, whole = _pair(output_size), _extent(img)
+    size, whole = pair(output_size), extent(img)
     top, left = (round((n - kept) / 2) for n, kept in zip(whole, size, strict=True))
-    if min(top, left) < 0 and not _is_pillow(img):
+    if min(top, left) < 0 and not is_pillow(img):
         raise ValueError(f"center_crop: {list(size)} is more than an image of {list(whole)}")
     return crop(img, top, left, *size)
 
 
 def _flipped(img: Any, vertical: bool) -> Any:
-    if _is_pillow(img):
+    if is_pillow(img):
         flips = sys.modules["PIL.Image"].Transpose
         return img.transpose(flips.FLIP_TOP_BOTTOM if vertical else flips.FLIP_LEFT_RIGHT)
     if isinstance(img, Tensor):
@@ -127,8 +106,8 @@ def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") 
     if padding_mode not in ("constant", "edge", "reflect", "symmetric"):
         raise AssertionError(f"pad: there is no padding_mode {padding_mode!r}")
     left, top, right, bottom = widths * (4 // len(widths))
-    height, width = _extent(img)
-    if _is_pillow(img):
+    height, width = extent(img)
+    if is_pillow(img):
         from PIL import Image, ImageOps
 
         if padding_mode == "constant":
@@ -140,7 +119,7 @@ def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") 
     mode: Any = "edge" if padding_mode == "constant" else padding_mode
     rows = np.pad(np.arange(height), (top, bottom), mode)[:, None]
     columns = np.pad(np.arange(width), (left, right), mode)
-    padded = _picked(img, rows, columns)
+    padded = picked(img, rows, columns)
     if padding_mode != "constant":
         return padded
     border = np.pad(
@@ -154,26 +133,34 @@ def pad(img: Any, padding: Size, fill: Any = 0, padding_mode: str = "constant") 
 
 def resize(img: Any, size: Size, interpolation: str = "bilinear") -> Any:
     """An image of (height, width), or with its shorter side `size` and its proportions kept."""
-    whole = _extent(img)
+    whole = extent(img)
     if not isinstance(size, Sequence):
         size = [n * size // min(whole) for n in whole]
-    height, width = _pair(size)
-    if _is_pillow(img):
-        filters = sys.modules["PIL.Image"].Resampling.__members__
-        if interpolation.upper() not in filters:
-            raise ValueError(f"resize: there is no interpolation {interpolation!r} for Pillow")
-        return img.resize((width, height), filters[interpolation.upper()])
-    if interpolation not in ("nearest", "bilinear", "bicubic", "area"):
-        raise NotImplementedError(f"resize: interpolation {interpolation!r} needs Pillow's image")
-    if isinstance(img, Tensor):
-        from sampan.nn.functional import interpolate
+    height, width = pair(size)
+    if is_pillow(img):
+        return img.resize((width, height), pillow_filter("resize", interpolation))
+    if not isinstance(img, Tensor):
+        return _resampling.resized(img, height, width, interpolation)
+    from sampan.nn.functional import interpolate
 
-        planes = img.reshape([1, -1, *whole])
-        resized = interpolate(planes, size=[height, width], mode=interpolation)
-        return resized.reshape([*img.shape[:-2], height, width])
-    dtype = dtypes.float64 if img.dtype == np.float64 else dtypes.float32
-    planes = upload(_channels_last(img).transpose(2, 0, 1), dtype)
-    array = host_array(resize(planes, size, interpolation)).transpose(1, 2, 0)
-    if img.dtype.kind in "iu":
-        array = np.rint(array).clip(np.iinfo(img.dtype).min, np.iinfo(img.dtype).max)
-    return array.astype(img.dtype).reshape(height, width, *img.shape[2:])
+    resized = interpolate(img.reshape([1, -1, *whole]), size=[height, width], mode=interpolation)
+    return resized.reshape([*img.shape[:-2], height, width])
+
+
+def erase(img: Any, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Any:
+    """An image with `v` in the rectangle whose top is `i` and whose left is `j`."""
+    rows, columns = slice(i, i + h), slice(j, j + w)
+    if is_pillow(img):
+        from PIL import Image
+
+        erased = img if inplace else img.copy()
+        patch = erase(np.asarray(img), i, j, h, w, v)[rows, columns]
+        erased.paste(Image.fromarray(patch), (j, i))
+        return erased
+    if isinstance(img, Tensor):
+        img = img if inplace else img.clone()
+        img[..., rows, columns] = v
+    else:
+        img = img if inplace else img.copy()
+        img[rows, columns] = v[..., 0] if np.ndim(v) == 3 and img.ndim == 2 else v
+    return img

@@ -1,4 +1,4 @@
-"""Transforms as objects. As in Paddle, the random ones follow `random.seed`."""
+"""Transforms as objects. As in Paddle, the random ones follow `random` and `numpy.random`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.engine.eager.tensor import Tensor
 from sampan.vision.transforms import functional as F
+from sampan.vision.transforms._forms import Size, channels_last, extent, pair
 
 __all__ = [
     "BaseTransform",
@@ -58,6 +61,11 @@ class BaseTransform:
         for key in self.keys:
             if not hasattr(self, f"_apply_{key}"):
                 raise NotImplementedError(f"{type(self).__name__} does not define _apply_{key}")
+
+    def _share(self, what: str, value: float) -> float:
+        if not 0 <= value <= 1:
+            raise AssertionError(f"{type(self).__name__}: {what} must be in [0, 1], not {value}")
+        return value
 
     def _get_params(self, inputs: tuple[Any, ...]) -> Any:
         return None
@@ -110,13 +118,13 @@ class Transpose(BaseTransform):
         self.order = order
 
     def _apply_image(self, img: Any) -> Any:
-        return (img if isinstance(img, Tensor) else F._channels_last(img)).transpose(self.order)
+        return (img if isinstance(img, Tensor) else channels_last(img)).transpose(self.order)
 
 
 class Resize(BaseTransform):
     """To (height, width), or to a shorter side of `size` with the proportions kept."""
 
-    def __init__(self, size: F.Size, interpolation: str = "bilinear", keys: Keys = None) -> None:
+    def __init__(self, size: Size, interpolation: str = "bilinear", keys: Keys = None) -> None:
         super().__init__(keys)
         self.size, self.interpolation = size, interpolation
 
@@ -128,7 +136,7 @@ class Pad(BaseTransform):
     """A border: one width, (left and right, top and bottom), or (left, top, right, bottom)."""
 
     def __init__(
-        self, padding: F.Size, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None
+        self, padding: Size, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None
     ) -> None:
         super().__init__(keys)
         self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
@@ -140,16 +148,16 @@ class Pad(BaseTransform):
 class CenterCrop(BaseTransform):
     """The middle of an image."""
 
-    def __init__(self, size: F.Size, keys: Keys = None) -> None:
+    def __init__(self, size: Size, keys: Keys = None) -> None:
         super().__init__(keys)
-        self.size = F._pair(size)
+        self.size = pair(size)
 
     def _apply_image(self, img: Any) -> Any:
         return F.center_crop(img, self.size)
 
 
 def _crop_anywhere(img: Any, height: int, width: int) -> Any:
-    rows, columns = F._extent(img)
+    rows, columns = extent(img)
     if height > rows or width > columns:
         raise ValueError(f"a crop of {[height, width]} is more than an image of {[rows, columns]}")
     top, left = random.randint(0, rows - height), random.randint(0, columns - width)
@@ -161,21 +169,21 @@ class RandomCrop(BaseTransform):
 
     def __init__(
         self,
-        size: F.Size,
-        padding: F.Size | None = None,
+        size: Size,
+        padding: Size | None = None,
         pad_if_needed: bool = False,
         fill: Any = 0,
         padding_mode: str = "constant",
         keys: Keys = None,
     ) -> None:
         super().__init__(keys)
-        self.size, self.padding, self.pad_if_needed = F._pair(size), padding, pad_if_needed
+        self.size, self.padding, self.pad_if_needed = pair(size), padding, pad_if_needed
         self.fill, self.padding_mode = fill, padding_mode
 
     def _apply_image(self, img: Any) -> Any:
         if self.padding is not None:
             img = F.pad(img, self.padding, self.fill, self.padding_mode)
-        lacking = [max(n - has, 0) for n, has in zip(self.size, F._extent(img), strict=True)]
+        lacking = [max(n - has, 0) for n, has in zip(self.size, extent(img), strict=True)]
         if self.pad_if_needed and any(lacking):
             img = F.pad(img, lacking[::-1], self.fill, self.padding_mode)
         return _crop_anywhere(img, *self.size)
@@ -188,7 +196,7 @@ class RandomResizedCrop(BaseTransform):
 
     def __init__(
         self,
-        size: F.Size,
+        size: Size,
         scale: Sequence[float] = (0.08, 1.0),
         ratio: Sequence[float] = (3.0 / 4, 4.0 / 3),
         interpolation: str = "bilinear",
@@ -197,14 +205,14 @@ class RandomResizedCrop(BaseTransform):
         super().__init__(keys)
         if scale[0] > scale[1] or ratio[0] > ratio[1]:
             raise AssertionError(f"RandomResizedCrop: {scale} and {ratio} must be (least, most)")
-        self.size, self.interpolation = F._pair(size), interpolation
+        self.size, self.interpolation = pair(size), interpolation
         self.scale, self.ratio = scale, ratio
 
     def _cropped(self, img: Any) -> Any:
-        rows, columns = F._extent(img)
+        rows, columns = extent(img)
         for _ in range(self._TRIES):
-            area = rows * columns * random.uniform(*self.scale)
-            ratio = math.exp(random.uniform(*map(math.log, self.ratio)))
+            area = rows * columns * np.random.uniform(*self.scale)
+            ratio = math.exp(np.random.uniform(*map(math.log, self.ratio)))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= rows and 0 < width <= columns:
                 return _crop_anywhere(img, height, width)
@@ -220,9 +228,7 @@ class _RandomFlip(BaseTransform):
 
     def __init__(self, prob: float = 0.5, keys: Keys = None) -> None:
         super().__init__(keys)
-        if not 0 <= prob <= 1:
-            raise AssertionError(f"{type(self).__name__}: prob must be in [0, 1], but got {prob}")
-        self.prob = prob
+        self.prob = self._share("prob", prob)
 
     def _apply_image(self, img: Any) -> Any:
         return F._flipped(img, self._vertical) if random.random() < self.prob else img
@@ -238,3 +244,12 @@ class RandomVerticalFlip(_RandomFlip):
     """Upside down, with probability `prob`."""
 
     _vertical = True
+
+
+def __getattr__(name: str) -> Any:
+    """Paddle keeps all transforms in this module."""
+    from sampan.vision.transforms import augmentation
+
+    if name not in augmentation.__all__:
+        raise AttributeError(f"Sampan has no paddle.vision.transforms.transforms.{name}")
+    return getattr(augmentation, name)
