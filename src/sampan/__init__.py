@@ -19,6 +19,9 @@ _HOMES = {
     "sampan.amp": """autocast get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
         is_autocast_enabled""",
     "sampan.autograd": "enable_grad grad is_grad_enabled no_grad set_grad_enabled",
+    "sampan.base": "core",
+    "sampan.base.data_feeder": "check_shape",
+    "sampan.compat.proxy": "disable_compat enable_compat use_compat_guard",
     "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace Event Stream XPUPlace
         device_guard get_default_device get_device set_default_device
         get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
@@ -27,10 +30,19 @@ _HOMES = {
     "sampan.framework": """disable_signal_handler disable_static enable_static get_default_dtype
         get_flags in_dynamic_mode seed set_default_dtype set_flags""",
     "sampan.framework.io": "load save",
-    "sampan.framework.random": "get_cuda_rng_state get_rng_state set_cuda_rng_state set_rng_state",
+    "sampan.framework.lazy_init": "LazyGuard",
+    "sampan.framework.mapped": "MmapStorage",
+    "sampan.framework.random": """Generator get_cuda_rng_state get_rng_state manual_seed
+        set_cuda_rng_state set_rng_state""",
+    "sampan.hapi": "Model flops summary",
     "sampan.legacy.reader": "batch",
+    "sampan.nn.functional": "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm",
     "sampan.nn.param_attr": "ParamAttr",
     "sampan.nn.parameter": "create_parameter",
+    "sampan.tensor.methods": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor
+        FloatTensor HalfTensor IntTensor LongTensor ShortTensor""",
+    "sampan.tensor.windows": """bartlett_window blackman_window hamming_window hann_window
+        kaiser_window""",
     "sampan.utils.dlpack": "from_dlpack to_dlpack",
 }
 __getattr__, __dir__ = _lazy_names(

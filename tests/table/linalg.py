@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import scipy.linalg
+import scipy.spatial
 
 import sampan as paddle
 from sampan import linalg
@@ -107,6 +108,52 @@ def squares(function):
     return lambda x: [y * y for y in function(x)]
 
 
+def reflected(x, tau):
+    """The product of the reflections, one at a time."""
+    rows, columns = x.shape
+    q = np.eye(rows)
+    for v, scale in zip((np.tril(x, -1) + np.eye(rows, columns)).T, tau, strict=False):
+        q = q - scale * np.outer(q @ v, v)
+    return q[:, :columns]
+
+
+def low_rank(function):
+    """At full rank the random projection loses nothing."""
+
+    def rebuilt(x):
+        u, s, v = function(x, q=3)
+        return s, (u * s) @ v.T
+
+    return rebuilt
+
+
+def centred(x):
+    return x - x.mean(0)
+
+
+def complex_of(function):
+    """Magnitudes of the results for a complex matrix, since factors have arbitrary phases."""
+    return lambda x, y: [abs(z) for z in function(x + y * 0.3j)]
+
+
+def adjoint(x):
+    return flipped(x).conj()
+
+
+def by_size(values, vectors):
+    order = np.argsort(abs(values), -1) if isinstance(values, np.ndarray) else abs(values).argsort()
+    return values[order], vectors[:, order]
+
+
+COMPLEX = {
+    "qr": lambda la: lambda x: [*la.qr(x[:, :2]), *la.qr(x[:2])],
+    "svd": lambda la: lambda x: la.svd(x[:2], False),
+    "pinv": lambda la: lambda x: [la.pinv(x[:2]) + 1],
+    "eigh": lambda la: lambda x: la.eigh(x + adjoint(x)),
+    "eig": lambda la: lambda x: by_size(*la.eig(x)),
+    "cholesky": lambda la: lambda x: [la.cholesky(x @ adjoint(x)) + 1],
+    "slogdet": lambda la: lambda x: [z + 1 for z in la.slogdet(x)],
+}
 FLAGS = list(itertools.product([False, True], repeat=2))
 MATRICES = normals([(3, 4), (4, 5)], [(67, 131), (131, 83)])
 
@@ -201,7 +248,57 @@ CASES = [
             ("qr", squares(linalg.qr), squares(np.linalg.qr)),
             ("svd", squares(linalg.svd), squares(lambda x: np.linalg.svd(x, False))),
             ("pinv", linalg.pinv, np.linalg.pinv),
+            (
+                "lu",
+                lambda x: linalg.lu_unpack(*linalg.lu(x.flip(1))),
+                lambda x: scipy.linalg.lu(x[:, ::-1]),
+            ),
         ]
         for wide in (False, True)
+    ),
+    Case("svd_full", lambda x: linalg.svd(x, True)[1], lambda x: np.linalg.svd(x)[1], oblong(True)),
+    Case(
+        "lu_solve",
+        lambda x, y: [linalg.lu_solve(y, *linalg.lu(x.flip(1)), trans) for trans in "NT"],
+        lambda x, y: [np.linalg.solve(flipped(x[:, ::-1], turn), y) for turn in (False, True)],
+        system,
+    ),
+    Case("householder_product", linalg.householder_product, reflected, normals([(5, 3), (2,)])),
+    Case(
+        "ormqr",
+        lambda x, tau, y: [linalg.ormqr(x, tau, y), linalg.ormqr(x, tau, y, False, True)],
+        lambda x, tau, y: [reflected(x, tau) @ y, y @ reflected(x, tau).T],
+        normals([(3, 3), (3,), (3, 3)]),
+    ),
+    Case(
+        "svd_lowrank",
+        low_rank(linalg.svd_lowrank),
+        lambda x: (np.linalg.svdvals(x), x),
+        normals([(3, 5)]),
+        1,
+    ),
+    Case(
+        "pca_lowrank",
+        low_rank(linalg.pca_lowrank),
+        lambda x: (np.linalg.svdvals(centred(x)), centred(x)),
+        normals([(6, 3)]),
+        1,
+    ),
+    Case(
+        "fill_diagonal_tensor",
+        lambda x, y: x.fill_diagonal_tensor(y, 1),
+        lambda x, y: np.where(np.eye(3, 4, 1), y[:, None], x),
+        normals([(3, 4), (3,)]),
+    ),
+    Case("pdist", paddle.pdist, scipy.spatial.distance.pdist, normals([(4, 3)])),
+    *(
+        Case(
+            f"complex_{name}",
+            complex_of(of(linalg)),
+            complex_of(of(np.linalg)),
+            lambda d: [regular(d)[0][0], regular(d)[0][1, ::-1].copy()],
+            1,
+        )
+        for name, of in COMPLEX.items()
     ),
 ]

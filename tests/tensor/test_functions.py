@@ -296,3 +296,25 @@ def test_complex_parts_and_bytes():
 def test_errors(x, function, error, message):
     with pytest.raises(error, match=message):
         function(x).numpy()
+
+
+def test_lu_reports_a_zero_pivot_and_can_leave_rows_in_place():
+    x = paddle.to_tensor([[[1.0, 2.0], [2.0, 4.0]], [[1.0, 2.0], [4.0, 2.0]]])
+    assert paddle.linalg.lu(x, get_infos=True)[2].tolist() == [2, 0]
+    packed, pivots = paddle.linalg.lu(x[1], pivot=False)
+    assert (packed.tolist(), pivots.tolist()) == ([[1, 2], [4, -6]], [1, 2])
+    with pytest.raises(ValueError, match="pivots must be between 1 and 2"):
+        paddle.linalg.lu_unpack(packed, pivots + 1)[0].numpy()
+
+
+def test_histogramdd_counts_points_in_a_grid():
+    points = paddle.to_tensor([[0.0, 0.5], [0.5, 3.0], [2.0, 3.5]])
+    counts, edges = paddle.histogramdd(points, [2, 1], [0, 2, 0, 4])
+    assert counts.tolist() == [[2], [1]]
+    assert [each.tolist() for each in edges] == [[0, 1, 2], [0, 4]]
+
+
+def test_a_product_of_8_bit_floats_is_in_half_precision():
+    x = paddle.to_tensor([[1.0, -2.0], [0.5, 4.0]]).astype("float8_e4m3fn")
+    result = paddle.linalg.fp8_fp8_half_gemm_fused(x, x, transpose_y=True, scale=2, act="relu")
+    assert (result.dtype, result.tolist()) == (paddle.float16, [[10, 0], [0, 32.5]])

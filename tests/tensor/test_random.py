@@ -85,3 +85,18 @@ def test_half_precision_stays_below_one(dtype):
 def test_bad_arguments(call, error, words, exec_mode):
     with pytest.raises(error, match=words):
         call().numpy()
+
+
+def test_the_generator_is_the_one_that_seed_restarts():
+    generator = paddle.seed(11)
+    state, first = generator.get_state(), paddle.rand([3]).tolist()
+    paddle.Generator().set_state(state)
+    assert paddle.rand([3]).tolist() == first
+    assert paddle.random.initial_seed() == 11
+
+
+def test_top_p_sampling_draws_only_from_the_likeliest():
+    x = paddle.to_tensor([[0.15, 0.5, 0.05, 0.3]]).tile([400, 1])
+    scores, places = paddle.tensor.top_p_sampling(x, paddle.full([400], 0.7))
+    assert places.unique().tolist() == [1, 3]
+    assert scores.equal_all(x.take_along_axis(places, 1))

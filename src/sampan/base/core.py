@@ -41,7 +41,7 @@ class VarDesc:
         STEP_SCOPES, DENSE_TENSOR_ARRAY, RAW = list(_Container)[4:]
 
 
-DataType = SimpleNamespace(**{dtype.name: dtype for dtype in dtypes.BY_LABEL.values()})
+DataType = dtypes.DType
 eager = SimpleNamespace(Tensor=Tensor)
 
 

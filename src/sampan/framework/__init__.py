@@ -5,16 +5,15 @@ from sampan.framework.framework import *
 from sampan.framework.random import seed
 from sampan.lazy import lazy_names as _lazy_names
 
+_HOMES = {
+    "sampan.autograd": "grad no_grad",
+    "sampan.base": "core",
+    "sampan.base.framework": """Block EagerParamBase Parameter Program _current_expected_place
+        _current_expected_place_ convert_np_dtype_to_dtype_ dygraph_not_support dygraph_only""",
+    "sampan.device": "CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace XPUPlace",
+    "sampan.framework.io": "load save",
+    "sampan.nn.param_attr": "ParamAttr",
+}
 __getattr__, __dir__ = _lazy_names(
-    __name__,
-    {
-        "CPUPlace": "sampan.device",
-        "CUDAPinnedPlace": "sampan.device",
-        "CUDAPlace": "sampan.device",
-        "ParamAttr": "sampan.nn.param_attr",
-        "grad": "sampan.autograd",
-        "load": "sampan.framework.io",
-        "no_grad": "sampan.autograd",
-        "save": "sampan.framework.io",
-    },
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
 )

@@ -17,6 +17,8 @@ __all__ = [
 ]  # fmt: skip
 
 dtype = dtypes.DType
+for _each in dtypes.BY_LABEL.values():  # in Paddle it is an enumeration
+    setattr(dtype, _each.name, _each)
 
 bool = dtypes.bool_
 uint8 = dtypes.uint8
@@ -60,8 +62,8 @@ class iinfo(_Limits):
 class finfo(_Limits):
     """The range and precision of a floating-point dtype, or of a complex one's parts."""
 
-    def __init__(self, dtype: Any) -> None:
-        dtype = dtypes.real_part(dtypes.as_dtype(dtype))
+    def __init__(self, dtype: Any = None, *, type: Any = None) -> None:
+        dtype = dtypes.real_part(dtypes.as_dtype(type if dtype is None else dtype))
         if not dtype.is_float:
             raise ValueError(f"finfo: expected a floating-point dtype, but got {dtype.label}")
         limits = dtypes.float_limits(dtype)

@@ -2,20 +2,59 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sampan.device import as_place
-from sampan.engine.eager.generator import Generator, default_generator
+from sampan.engine.eager.generator import default_generator
 from sampan.engine.runtime.devices import ACCELERATORS
 
 State = tuple[int, int]  # plain numbers, so that a checkpoint can hold it
 
 
+class Generator:
+    """The generator of a device. All devices share one, so there is one instance."""
+
+    _only: ClassVar[Generator | None] = None
+
+    def __new__(cls, device: Any = None) -> Generator:
+        as_place(device)
+        cls._only = cls._only or super().__new__(cls)
+        return cls._only
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart from `seed`."""
+        default_generator.state = int(seed), 0
+        return self
+
+    def seed(self) -> int:
+        """Restart from a seed that the system chooses, and return that."""
+        return self.manual_seed(int.from_bytes(os.urandom(7))).initial_seed()
+
+    def initial_seed(self) -> int:
+        """The seed of the last restart."""
+        return default_generator.state[0]
+
+    def random(self) -> int:
+        """64 random bits."""
+        return default_generator.draw() % (1 << 64)
+
+    def get_state(self) -> State:
+        """Where the generator stands."""
+        return default_generator.state
+
+    def set_state(self, state: State) -> None:
+        """Go back to a state that `get_state` gave."""
+        set_rng_state([state])
+
+
 def seed(seed: int) -> Generator:
     """Restart the random numbers of all devices from `seed`."""
-    default_generator.state = int(seed), 0
-    return default_generator
+    return Generator().manual_seed(seed)
+
+
+manual_seed = seed
 
 
 def get_rng_state(device: Any = None) -> list[State]:

@@ -10,6 +10,7 @@ from sampan.engine.eager.tensor import Tensor, detached, host_array, upload
 from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops import creation, elementwise
 from sampan.framework.framework import dtype_or_default, in_dynamic_mode
+from sampan.framework.lazy_init import initialize_or_defer
 from sampan.nn import initializer as initializers
 from sampan.nn.param_attr import ParamAttr
 from sampan.tensor.arguments import ShapeLike, as_ints
@@ -32,6 +33,7 @@ class Parameter(Tensor):
     do_model_average: bool | None = None
     need_clip = True
     is_distributed = False
+    _init_func: Any = None  # left by a `LazyGuard`
 
     def __init__(
         self,
@@ -66,6 +68,25 @@ class Parameter(Tensor):
             raise ValueError(f"trainable must be True or False, but got {trainable!r}")
         self.stop_gradient = not trainable
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, **options: Any) -> Parameter:
+        """A parameter with a copy of a tensor's values."""
+        return cls(tensor, **options)
+
+    def set_init_func(self, obj: Any) -> None:
+        """Choose the initializer that `initialize` calls."""
+        self._init_func = obj
+
+    def initialize(self) -> None:
+        """Give its first values to a parameter that was made under a `LazyGuard`."""
+        if self._init_func is None:
+            raise AssertionError(f"initialize: '{self.name}' is not waiting for its first values")
+        if not self._is_initialized():
+            zeros = creation.full(0, shape=self._type.shape, dtype=self.dtype)
+            rebind(self, placed(zeros, self._storage.device))
+        self._init_func(self)
+        self._init_func = None
+
     def _options(self) -> dict[str, Any]:
         """All that was set on this parameter, but for the tensor's own workings."""
         return {key: value for key, value in vars(self).items() if key not in _WORKINGS}
@@ -86,6 +107,7 @@ class Parameter(Tensor):
 
 
 _WORKINGS = frozenset(name for name in (*vars(Tensor), *Tensor.__annotations__) if name[0] == "_")
+EagerParamBase = Parameter
 
 
 def _restored(kind: type[Parameter], values: Tensor, name: str) -> Parameter:
@@ -130,7 +152,7 @@ def new_parameter(
         do_model_average=attr.do_model_average,
         need_clip=attr.need_clip,
     )
-    initializer(parameter)
+    initialize_or_defer(parameter, initializer)
     return parameter
 
 

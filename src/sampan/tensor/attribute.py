@@ -25,6 +25,7 @@ def _tensor(caller: str, x: Any) -> Tensor:
     return x
 
 
+@aliased
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor."""
     return isinstance(x, Tensor)

@@ -9,7 +9,7 @@ from sampan.engine.eager.tensor import Tensor
 
 _HOMES = {
     "sampan.signal": "istft stft",
-    "sampan.sparse.tensor": """coalesce cols crows dense_dim indices is_coalesced is_same_shape nnz
+    "sampan.sparse.tensor": """coalesce cols crows dense_dim indices is_coalesced nnz
         sparse_dim to_dense to_sparse_coo to_sparse_csr values""",
 }
 

@@ -50,7 +50,9 @@ def _unpickled(cls: type[Tensor], array: Array) -> Tensor:
 @extends_tensor
 class _Conversions(Tensor):
     def numpy(self) -> Array:
-        """A row-major copy of the values; bfloat16 comes as its bits, in uint16."""
+        """A row-major copy of the values, if any; bfloat16 comes as its bits, in uint16."""
+        if not self._is_initialized():
+            return np.empty(0, self._type.dtype.numpy)
         array = host_array(self).copy()
         return array.view(np.uint16) if self._type.dtype is dtypes.bfloat16 else array
 

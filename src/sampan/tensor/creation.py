@@ -343,7 +343,7 @@ def _wide_scalar(value: Any) -> Tensor:
 
 
 @creates
-@postponable
+@aliased
 def linspace(
     start: Number | Tensor,
     stop: Number | Tensor,
@@ -380,7 +380,7 @@ def logspace(
 
 
 @creates
-@postponable
+@aliased
 def eye(
     num_rows: IntLike,
     num_columns: IntLike | None = None,

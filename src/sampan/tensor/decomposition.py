@@ -25,7 +25,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _adjoint(x: Tensor) -> Tensor:
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
     return matrix_transpose(parts.conj(x) if x.dtype.is_complex else x)
 
 
@@ -81,20 +82,20 @@ def triangular_solve(
 
 def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The triangular factor of each positive definite matrix."""
-    return _adjoint(decomposition.cholesky(_adjoint(x))) if upper else decomposition.cholesky(x)
+    return adjoint(decomposition.cholesky(adjoint(x))) if upper else decomposition.cholesky(x)
 
 
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The z with a @ z = x, where `y` is the Cholesky factor of a."""
-    lower = _triangle(_adjoint(y) if upper else y, upper=False)
-    return decomposition.solve(_adjoint(lower), decomposition.solve(lower, x))
+    lower = _triangle(adjoint(y) if upper else y, upper=False)
+    return decomposition.solve(adjoint(lower), decomposition.solve(lower, x))
 
 
 @as_operator("linalg")
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `x`."""
-    back = inverse(_triangle(_adjoint(x) if upper else x, upper=False))
-    return matmul(_adjoint(back), back)
+    back = inverse(_triangle(adjoint(x) if upper else x, upper=False))
+    return matmul(adjoint(back), back)
 
 
 @postponable
@@ -110,6 +111,8 @@ def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
 @with_out
 def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tuple[Tensor, ...]:
     """u, s and vh with x = u @ diag(s) @ vh."""
+    if full_matrices:
+        known(x._type.shape[-2:])  # which decide the form of the gradient
     return decomposition.svd(x, full=bool(full_matrices))
 
 
@@ -145,12 +148,12 @@ def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | Non
     """The pseudo-inverse, without the singular values up to `rcond` times the largest."""
     if hermitian:
         s, u = eigh(x)
-        vh = _adjoint(u)
+        vh = adjoint(u)
     else:
         u, s, vh = svd(x)
     kept = abs(s) > reduction.max(abs(s), -1, keepdim=True) * rcond
     inverted = movement.unsqueeze(where(kept, 1 / where(kept, s, 1), 0), axes=(-2,))
-    return matmul(_adjoint(vh) * inverted, _adjoint(u))
+    return matmul(adjoint(vh) * inverted, adjoint(u))
 
 
 @postponable

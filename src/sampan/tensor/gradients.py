@@ -31,11 +31,25 @@ class TensorHookRemoveHelper:
     def __init__(self, hooks: dict[int, Hook], hook: Hook) -> None:
         self._hooks = hooks
         self._number = next(_hook_numbers)
-        hooks[self._number] = hook
+        hooks[self._number] = _as_in_paddle(hook)
 
     def remove(self) -> bool:
         """Take the hook away, and say whether it was still there."""
         return self._hooks.pop(self._number, None) is not None
+
+
+def _as_in_paddle(hook: Hook) -> Hook:
+    """A hook that is shown gradients whose `stop_gradient` is false, as `grad` shows them."""
+
+    def call(g: Tensor) -> Tensor | None:
+        if this_thread.trace.grad_enabled:
+            return hook(g)
+        shown = g.detach()
+        shown.stop_gradient = False
+        result = hook(shown)
+        return g if result is shown else result
+
+    return call
 
 
 @extends_tensor
@@ -80,6 +94,14 @@ class _Gradients(Tensor):
 
     def _grad_ivar(self) -> Tensor | None:
         return self.grad
+
+    def _set_grad_ivar(self, value: Tensor | None) -> None:
+        self.grad = value
+
+    grad_ = property(_grad_ivar, _set_grad_ivar)
+
+    def _zero_grads(self) -> None:
+        self.clear_gradient()
 
     def gradient(self) -> Any:
         """The gradient as an array, or None. A row-sparse one is its rows and their ids."""

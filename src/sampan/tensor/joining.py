@@ -23,8 +23,8 @@ from sampan.tensor.variants import aliased, with_out
 
 __all__ = [
     "block_diag", "cartesian_prod", "cat", "chunk", "column_stack", "concat", "concatenate",
-    "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split", "stack", "tensor_split", "unbind",
-    "unstack", "vsplit", "vstack",
+    "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split", "split_with_sizes", "stack",
+    "tensor_split", "unbind", "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -113,6 +113,13 @@ def split(
     listed = isinstance(num_or_sections, list | tuple) or getattr(num_or_sections, "ndim", None)
     sections = as_ints(num_or_sections) if listed else as_int(num_or_sections)
     return list(rearrangement.split(x, sections=sections, axis=as_int(axis)))
+
+
+def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+    """`split` into pieces of given sizes."""
+    if min(split_sizes, default=0) < 0:
+        raise ValueError(f"split_with_sizes: sizes cannot be negative, but got {split_sizes}")
+    return split(self, list(split_sizes), dim)
 
 
 @aliased

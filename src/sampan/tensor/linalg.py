@@ -22,7 +22,7 @@ __all__ = [
     "inner", "kron", "matmul", "matrix_transpose", "mm", "multi_dot", "mv", "outer", "t", "t_",
     "tensordot", "vander", "vecdot",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "norms", "decomposition", "manipulation", "stat")
+__getattr__ = also_from(__name__, "norms", "decomposition", "factors", "manipulation", "stat")
 
 
 @with_out
@@ -46,7 +46,8 @@ def matmul(
     return movement.squeeze(matmul(x, y, transpose_x, transpose_y), axes=added)
 
 
-def _require(fits: bool, caller: str, wanted: str, *tensors: Tensor) -> None:
+def require_shapes(fits: bool, caller: str, wanted: str, *tensors: Tensor) -> None:
+    """Raise unless the tensors' shapes fit."""
     if not fits:
         shapes = " and ".join(str(list(x.shape)) for x in tensors)
         raise ValueError(f"{caller}: expected {wanted}, but got shapes {shapes}")
@@ -61,13 +62,13 @@ def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
 def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     fits = x.ndim == y.ndim == 3 and rules.agree(x._type.shape[0], y._type.shape[0])
-    _require(fits, "bmm", "two equally long stacks of matrices", x, y)
+    require_shapes(fits, "bmm", "two equally long stacks of matrices", x, y)
     return products.matmul(x, y, tx=False, ty=False)
 
 
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """The product of a matrix and a vector."""
-    _require(x.ndim == 2 and vec.ndim == 1, "mv", "a matrix and a vector", x, vec)
+    require_shapes(x.ndim == 2 and vec.ndim == 1, "mv", "a matrix and a vector", x, vec)
     return matmul(x, vec)
 
 
@@ -75,7 +76,7 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The scalar product of two vectors, or of the rows of two matrices in pairs."""
     fits = x.ndim in (1, 2) and same_shape(x, y)
-    _require(fits, "dot", "vectors or matrices of one shape", x, y)
+    require_shapes(fits, "dot", "vectors or matrices of one shape", x, y)
     return reduction.sum_(x * y, axes=(-1,), keepdim=False)
 
 
@@ -110,7 +111,7 @@ def addmm(
     name: str | None = None,
 ) -> Tensor:
     """beta * input + alpha * x @ y, for matrices."""
-    _require(x.ndim == y.ndim == 2, "addmm", "two matrices", x, y)
+    require_shapes(x.ndim == y.ndim == 2, "addmm", "two matrices", x, y)
     return _scaled_sum(input, matmul(x, y), beta, alpha)
 
 
@@ -126,10 +127,36 @@ def baddbmm(
     return _scaled_sum(input, bmm(x, y), beta, alpha)
 
 
+def fp8_fp8_half_gemm_fused(
+    x: Tensor,
+    y: Tensor,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    bias: Tensor | None = None,
+    scale: float = 1.0,
+    output_dtype: str = "float16",
+    act: str = "identity",
+    name: str | None = None,
+) -> Tensor:
+    """act(scale * x @ y + bias) for 8-bit floats, summed in float32, in half precision."""
+    from sampan.nn import functional
+
+    if act not in ("identity", "relu", "gelu") or output_dtype not in ("float16", "bfloat16"):
+        raise ValueError(
+            "fp8_fp8_half_gemm_fused: act must be identity, relu or gelu, and output_dtype float16 "
+            f"or bfloat16, but got {act!r} and {output_dtype!r}"
+        )
+    result = matmul(x.float32(), y.float32(), transpose_x, transpose_y) * scale
+    result = result if bias is None else result + bias.float32()
+    return converted(
+        result if act == "identity" else getattr(functional, act)(result), output_dtype
+    )
+
+
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order; the ends may be vectors."""
     fits = len(x) > 1 and all(z.ndim == 2 for z in x[1:-1]) and {x[0].ndim, x[-1].ndim} <= {1, 2}
-    _require(fits, "multi_dot", "two or more matrices", *x)
+    require_shapes(fits, "multi_dot", "two or more matrices", *x)
     labels: list[list[Label]] = [[i, i + 1] for i in range(len(x))]
     labels[0], labels[-1] = labels[0][-x[0].ndim :], labels[-1][: x[-1].ndim]
     return contract("multi_dot", x, labels, labels[0][:-1] + labels[-1][1:])
@@ -139,7 +166,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
     """The sum of products over pairs of axes; a number n pairs the last n with the first n."""
     axes = host_array(axes).tolist() if isinstance(axes, Tensor) else axes
     if isinstance(axes, int):
-        _require(0 <= axes <= min(x.ndim, y.ndim), "tensordot", f"at least {axes} axes", x, y)
+        require_shapes(0 <= axes <= min(x.ndim, y.ndim), "tensordot", f"at least {axes} axes", x, y)
         axes = [range(-axes, 0), range(axes)]
     elif all(isinstance(axis, int) for axis in axes):
         axes = [axes]
@@ -170,7 +197,7 @@ def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -
     if axis is None or axis == 9:
         axis = x.shape.index(3) if 3 in x.shape else 0
     fits = x.ndim > 0 and same_shape(x, y) and known_extent(x, axis) == 3
-    _require(fits, "cross", f"one shape, with 3 elements along axis {axis}", x, y)
+    require_shapes(fits, "cross", f"one shape, with 3 elements along axis {axis}", x, y)
     return roll(x * roll(y, -1, axis) - roll(x, -1, axis) * y, -1, axis)
 
 
@@ -179,7 +206,7 @@ def vander(
     x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None
 ) -> Tensor:
     """A row of the first `n` powers of each element of a vector."""
-    _require(x.ndim == 1 and (n or 0) >= 0, "vander", "a vector and n of at least 0", x)
+    require_shapes(x.ndim == 1 and (n or 0) >= 0, "vander", "a vector and n of at least 0", x)
     n = known(x.shape)[0] if n is None else n
     start, step = (0, 1) if increasing else (n - 1, -1)
     return movement.unsqueeze(x, axes=(1,)) ** creation.arange(start, step, count=n, dtype=x.dtype)
@@ -187,7 +214,7 @@ def vander(
 
 def t(input: Tensor, name: str | None = None) -> Tensor:
     """A matrix transposed; a vector or a 0-d tensor as it is."""
-    _require(input.ndim <= 2, "t", "at most two axes", input)
+    require_shapes(input.ndim <= 2, "t", "at most two axes", input)
     return swapped(input, 0, -1)
 
 
@@ -205,7 +232,7 @@ def cov(
     name: str | None = None,
 ) -> Tensor:
     """The covariances of rows or columns; observations may have frequencies and importances."""
-    _require(x.ndim in (1, 2), "cov", "a vector or a matrix", x)
+    require_shapes(x.ndim in (1, 2), "cov", "a vector or a matrix", x)
     x = atleast_2d(x if rowvar else t(x))
     ones = creation.full_like(creation.coordinates(x, axis=1), 1, dtype=x.dtype)
     counts, importance = (

@@ -120,10 +120,11 @@ def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return reduction.all_(x == y, axes=None, keepdim=False)
 
 
-bitwise_and_ = in_place(bitwise_and)
-bitwise_not_ = in_place(bitwise_not)
-bitwise_or_ = in_place(bitwise_or)
-bitwise_xor_ = in_place(bitwise_xor)
+# Unlike the functions above, these have no `out` before their `name`.
+bitwise_and_ = in_place(binary(elementwise.bitwise_and, "x & y"))
+bitwise_not_ = in_place(unary(elementwise.bitwise_not, "The complement"))
+bitwise_or_ = in_place(binary(elementwise.bitwise_or, "x | y"))
+bitwise_xor_ = in_place(binary(elementwise.bitwise_xor, "x ^ y"))
 equal_ = in_place(equal)
 greater_equal_ = in_place(greater_equal)
 greater_than_ = in_place(greater_than)

@@ -24,7 +24,7 @@ __all__ = [
     "tolist", "transpose", "transpose_", "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view",
     "view_as", "view_as_complex", "view_as_real",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg")
+__getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg", "array", "creation")
 
 _WHOLE = (None, None, None)
 
@@ -62,7 +62,7 @@ def reshape(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
 
 
 @packing
-@postponable
+@aliased
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
     """`x` in another shape, or its bits read as another dtype."""
     if isinstance(shape_or_dtype, list | tuple | int | Tensor):
@@ -341,6 +341,7 @@ def diagonal_scatter(
     return rearrangement.set_diagonal(x, y, offset=offset, axes=(axis1, axis2))
 
 
+@aliased
 def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
     """A view of sliding windows along an axis; a new last axis runs through each."""
     return rearrangement.sliding_windows(x, axis=axis, size=size, step=step)

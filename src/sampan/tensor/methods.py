@@ -20,6 +20,7 @@ from sampan.tensor import creation
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.options import refill
 from sampan.tensor.postponing import known
+from sampan.tensor.variants import in_place
 
 
 class TensorSize(int):
@@ -234,12 +235,6 @@ class _Methods(Tensor):
             self.clear_gradient(False)
         rebind(self, value)
 
-    def _share_buffer_to(self, other: Tensor) -> None:
-        rebind(other, self)
-
-    def _is_shared_buffer_with(self, other: Tensor) -> bool:
-        return self._storage is other._storage
-
     def is_dense(self) -> bool:
         """True: every tensor holds all of its elements."""
         return True
@@ -248,8 +243,37 @@ class _Methods(Tensor):
         """False: only a table's gradient can be row-selected, and nothing is distributed."""
         return False
 
-    _is_initialized = is_dense
     is_sparse_coo = is_sparse_csr = is_selected_rows = is_dist = is_sparse
+
+    # A dense tensor in one process has no distribution over devices.
+    num_shard = placements = process_mesh = None
+    layout = "NCHW"
+
+    @property
+    def type(self) -> Any:
+        """The kind of container: dense, or selected rows."""
+        from sampan.base.core import VarDesc
+
+        kinds = VarDesc.VarType
+        return kinds.SELECTED_ROWS if self.is_selected_rows() else kinds.DENSE_TENSOR
+
+    def get_selected_rows(self) -> Tensor | None:
+        """This tensor if it is a row-sparse gradient, which has `rows`; otherwise None."""
+        return self if self.is_selected_rows() else None
+
+    def rows(self) -> list[int]:
+        """The rows that a row-sparse gradient holds."""
+        raise TypeError(f"rows: '{self.name}' is no row-sparse gradient")
+
+    def is_same_shape(self, y: Tensor) -> bool:
+        """Whether another tensor has this one's shape."""
+        return self.shape == y.shape
+
+    def create_parameter(shape: Any, dtype: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """`paddle.create_parameter`, with this tensor as the shape."""
+        from sampan.nn.parameter import create_parameter
+
+        return create_parameter(shape, dtype, *args, **kwargs)
 
     def set_value(self, value: Any) -> None:
         """Take the values of an array or a tensor of the same shape and dtype, outside autograd."""
@@ -293,6 +317,19 @@ class _Methods(Tensor):
         self[functools.reduce(elementwise.logical_and, chosen)] = value
         return self
 
+    def fill_diagonal_tensor(
+        self, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+    ) -> Tensor:
+        """A copy with a diagonal replaced by `y`, which has that diagonal's shape."""
+        shape = self.diagonal(offset, dim1, dim2).shape
+        if len(shape) != y.ndim or not all(map(rules.agree, shape, y.shape)):
+            raise AssertionError(
+                f"fill_diagonal_tensor: the diagonal has shape {list(shape)}, not {list(y.shape)}"
+            )
+        return self.diagonal_scatter(y, offset, dim1, dim2)
+
+    fill_diagonal_tensor_ = in_place(fill_diagonal_tensor)
+
     def apply(self, func: Callable[[Tensor], Tensor]) -> Tensor:
         """`func` of this tensor, which must stop gradients."""
         if not self.stop_gradient:
@@ -306,6 +343,27 @@ class _Methods(Tensor):
     def new_full(self, size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
         """`full`, by default in this tensor's dtype."""
         return creation.full(size, fill_value, dtype or self.dtype, **_beside(self, options))
+
+
+def _typed(label: str, dtype: str) -> type:
+    def create(cls: type, *args: Any, **kwargs: Any) -> Tensor:
+        keeps_dtype = bool(args) and isinstance(args[0], Tensor | np.ndarray)
+        return Tensor(*args, **{**kwargs, "dtype": None if keeps_dtype else dtype})
+
+    summary = f"Makes a {dtype} tensor from a list or from extents; arrays keep their dtype."
+    return type(label, (), {"__new__": create, "__doc__": summary, "__module__": __name__})
+
+
+BFloat16Tensor = _typed("BFloat16Tensor", "bfloat16")
+BoolTensor = _typed("BoolTensor", "bool")
+ByteTensor = _typed("ByteTensor", "uint8")
+CharTensor = _typed("CharTensor", "int8")
+DoubleTensor = _typed("DoubleTensor", "float64")
+FloatTensor = _typed("FloatTensor", "float32")
+HalfTensor = _typed("HalfTensor", "float16")
+IntTensor = _typed("IntTensor", "int32")
+LongTensor = _typed("LongTensor", "int64")
+ShortTensor = _typed("ShortTensor", "int16")
 
 
 def _new_like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -6,19 +6,25 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import elementwise, movement, rules
 from sampan.engine.ops.elementwise import where
 from sampan.tensor.arguments import AxesLike, as_axes, as_ints
 from sampan.tensor.decomposition import inverse, svdvals
-from sampan.tensor.manipulation import moveaxis
+from sampan.tensor.gathering import select
+from sampan.tensor.manipulation import known_extent, moveaxis
 from sampan.tensor.ops import as_float
+from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted, max, min, sum
 from sampan.tensor.stat import narrowed_like, safe_sqrt
-from sampan.tensor.variants import aliased, deliver, with_out
+from sampan.tensor.variants import aliased, deliver, in_place, with_out
 
-__all__ = ["cdist", "cond", "dist", "matrix_norm", "norm", "renorm", "vector_norm"]
+__all__ = [
+    "cdist", "cond", "dist", "matrix_norm", "norm", "pdist", "renorm", "renorm_", "vector_norm",
+]  # fmt: skip
 
 
 def _power(x: Tensor, p: float) -> Tensor:
@@ -131,6 +137,15 @@ def cdist(
     return vector_norm(movement.unsqueeze(x, axes=(-2,)) - movement.unsqueeze(y, axes=(-3,)), p, -1)
 
 
+@postponable
+def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
+    """The distance of each row of a matrix from each later one."""
+    if x.ndim != 2:
+        raise AssertionError(f"pdist: expected a matrix, but got shape {list(x.shape)}")
+    earlier, later = np.triu_indices(known_extent(x, 0), 1)
+    return vector_norm(select(x, earlier) - select(x, later), p, -1)
+
+
 @as_operator("renorm")
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """`x` with each slice along an axis scaled down to a p-norm of at most `max_norm`."""
@@ -138,3 +153,6 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     norms = vector_norm(x, p, others, keepdim=True) if others else abs(x)
     large = norms > max_norm
     return x * where(large, max_norm / where(large, norms, 1), 1)
+
+
+renorm_ = in_place(renorm)

@@ -12,6 +12,7 @@ from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops import creation, elementwise, movement, sampling
 from sampan.engine.ops.complex_parts import from_parts
 from sampan.framework.dtype import finfo
+from sampan.framework.random import Generator as PublicGenerator
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int
 from sampan.tensor.options import creates, delivered, loose_shape, new_type, refill
 from sampan.tensor.postponing import known, postponable
@@ -21,7 +22,7 @@ __all__ = [
     "bernoulli", "bernoulli_", "binomial", "cauchy_", "exponential_", "geometric_", "log_normal",
     "log_normal_", "multinomial", "normal", "normal_", "poisson", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "random_", "randperm", "standard_gamma",
-    "standard_normal", "uniform", "uniform_",
+    "standard_normal", "top_p_sampling", "uniform", "uniform_",
 ]  # fmt: skip
 
 Parameter = Number | Tensor
@@ -248,6 +249,35 @@ def multinomial(
     return delivered(sampling.multinomial(x, _key(), count=count, replace=bool(replacement)), out)
 
 
+def top_p_sampling(
+    x: Tensor,
+    ps: Tensor,
+    threshold: Tensor | None = None,
+    topp_seed: Tensor | None = None,
+    seed: int = -1,
+    k: int = 0,
+    mode: str = "truncated",
+    return_top: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    """For each row of probabilities, one drawn from the likeliest that reach `ps`, and its place.
+
+    Those below `threshold` are passed over. `return_top` adds the `k` likeliest and their places.
+    """
+    if topp_seed is not None or mode != "truncated":
+        raise NotImplementedError("top_p_sampling: topp_seed and other modes are not supported")
+    order = x.argsort(-1, descending=True)
+    ranked = elementwise.widen(x.take_along_axis(order, -1))
+    kept = ranked.cumsum(-1) - ranked < ps.reshape([-1, 1])
+    if threshold is not None:
+        kept = kept & (ranked >= threshold.reshape([-1, 1]))
+    weights = elementwise.where(kept | (creation.coordinates(ranked, axis=-1) == 0), ranked, 0)
+    drawn = sampling.multinomial(weights, _key(seed + 1), count=1, replace=True)
+    places = order.take_along_axis(drawn, -1)
+    results = x.take_along_axis(places, -1), places
+    return (*results, *x.topk(k or 1)) if return_top else results
+
+
 @aliased
 def poisson(x: Tensor, name: str | None = None) -> Tensor:
     """Poisson counts with the rates in `x`."""
@@ -264,6 +294,7 @@ def binomial(count: Tensor, prob: Tensor, name: str | None = None) -> Tensor:
     return sampling.binomial(_key(), count, prob)
 
 
+@aliased
 def uniform_(
     x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
@@ -293,6 +324,7 @@ def bernoulli_(x: Tensor, p: Parameter = 0.5, name: str | None = None) -> Tensor
     return refill(x, elementwise.cast(_unit(x) < p, dtype=x.dtype))
 
 
+@aliased
 def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
     """Fill `x` with exponentially distributed numbers of rate `lam`."""
     return refill(x, elementwise.log1p(-_unit(x)) / -lam)
@@ -311,11 +343,11 @@ def geometric_(x: Tensor, probs: Parameter, name: str | None = None) -> Tensor:
 
 
 def random_(
-    x: Tensor, from_: int = 0, to: int | None = None, *, generator: Generator | None = None
+    x: Tensor, from_: int = 0, to: int | None = None, *, generator: PublicGenerator | None = None
 ) -> Tensor:
     """Fill `x` with integers in [from_, to); by default, up to the last that its dtype counts."""
-    if generator is not None:
-        raise NotImplementedError("random_: the generator argument is not supported")
+    if not isinstance(generator, PublicGenerator | None):
+        raise TypeError(f"random_: expected a Generator, but got {type(generator).__name__}")
     if to is None and from_:
         from_, to = 0, from_
     elif to is None:

@@ -21,7 +21,7 @@ from sampan.tensor.variants import aliased, deliver, in_place, with_out
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
     "cumulative_trapezoid", "diff", "logcumsumexp", "logsumexp", "max", "min", "nanmean", "nansum",
-    "prod", "reduce_as", "sum", "trace", "trapezoid",
+    "prod", "reduce_as", "softmax", "sum", "trace", "trapezoid",
 ]  # fmt: skip
 
 
@@ -123,6 +123,16 @@ def logsumexp(
     total = reduction.sum_(elementwise.exp(wide - shift), axes=axes, keepdim=True)
     result = converted(elementwise.log(total) + shift, x.dtype if x.dtype.is_half else None)
     return result if keepdim else movement.squeeze(result, axes=axes)
+
+
+@with_out
+def softmax(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
+    """Exponentials that sum to 1 along an axis: by default 0 of one or three axes, and else 1."""
+    from sampan.nn import functional
+
+    return functional.softmax(
+        input, int(input.ndim not in (0, 1, 3)) if dim is None else dim, dtype
+    )
 
 
 @postponable
@@ -230,5 +240,11 @@ def cumulative_trapezoid(
     return cumsum(_trapezoids(y, x, dx, axis), axis)
 
 
-cumprod_ = in_place(cumprod)
+@in_place
+def cumprod_(
+    x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None
+) -> Tensor:
+    return cumprod(x, dim, dtype=dtype)
+
+
 cumsum_ = in_place(cumsum)

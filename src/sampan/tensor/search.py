@@ -25,7 +25,7 @@ __all__ = [
     "mode", "msort", "nonzero", "searchsorted", "sort", "topk", "unique", "unique_consecutive",
     "where", "where_",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "gathering")
+__getattr__ = also_from(__name__, "gathering", "random")
 
 
 def _index_dtype(dtype: Any, caller: str) -> DType:
@@ -79,8 +79,10 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     return inplace.upload_beside(x, np.stack(found, 1))
 
 
-def where_(condition: Tensor, x: Tensor, y: Any = None, name: str | None = None) -> Tensor:
+def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """`where`, with `x` changed to the result."""
+    if not isinstance(x, Tensor):
+        raise ValueError(f"where_: x must be a tensor, but is {x!r}")
     return inplace.modify(x, lambda old, other: where(condition, old, other), y)
 
 
@@ -221,6 +223,7 @@ def bucketize(
     return searchsorted(sorted_sequence, x, out_int32, right)
 
 
+@aliased
 def isin(
     x: Tensor,
     test_x: Tensor,

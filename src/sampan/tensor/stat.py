@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,11 +21,11 @@ from sampan.tensor.ops import as_float
 from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted, count_nonzero
 from sampan.tensor.search import argsort, chosen
-from sampan.tensor.variants import aliased, with_out
+from sampan.tensor.variants import Function, aliased, with_out
 
 __all__ = [
-    "bincount", "histogram", "histogram_bin_edges", "mean", "median", "nanmedian", "nanquantile",
-    "quantile", "std", "var",
+    "bincount", "histogram", "histogram_bin_edges", "histogramdd", "mean", "median", "nanmedian",
+    "nanquantile", "quantile", "std", "var",
 ]  # fmt: skip
 
 
@@ -144,6 +146,19 @@ def _median(x: Tensor, axis: AxesLike, keepdim: bool, mode: str, skip_nan: bool)
     return (values, positions) if isinstance(axis, int) else values
 
 
+def _lower_if_aliased(function: Function) -> Function:
+    """Under PyTorch's keywords the median is the lower of two, as it is there."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) < 4 and ("input" in kwargs or "dim" in kwargs):
+            kwargs.setdefault("mode", "min")
+        return function(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+@_lower_if_aliased
 @with_out
 def median(
     x: Tensor,
@@ -244,3 +259,33 @@ def histogram_bin_edges(
 ) -> Tensor:
     """The edges of the bins of `histogram`."""
     return upload_beside(input, _histogram(input, bins, min, max)[1], dtypes.float32)
+
+
+@postponable
+def histogramdd(
+    x: Tensor,
+    bins: Any = 10,
+    ranges: Sequence[float] | None = None,
+    density: bool = False,
+    weights: Tensor | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, list[Tensor]]:
+    """Counts of the points along the last axis in a grid, and that grid's edges for each axis.
+
+    `bins` has numbers of bins or tensors of edges; `ranges` has two limits for each axis.
+    """
+    depth = x.shape[-1] if x.ndim > 1 else 0
+    if not depth or (ranges is not None and len(ranges) != 2 * depth):
+        raise AssertionError(f"histogramdd: points of shape {list(x.shape)} do not fit {ranges}")
+    if weights is not None and weights.shape != x.shape[:-1]:
+        raise AssertionError(f"histogramdd: {weights._type} are no weights for {x._type}")
+    if not isinstance(bins, int):
+        bins = [host_array(each) if isinstance(each, Tensor) else each for each in bins]
+    counts, edges = np.histogramdd(
+        host_array(x).reshape(-1, depth),
+        bins,
+        None if ranges is None else np.reshape(ranges, (depth, 2)).tolist(),
+        density,
+        None if weights is None else host_array(weights).ravel(),
+    )
+    return upload_beside(x, counts, x.dtype), [upload_beside(x, each, x.dtype) for each in edges]

@@ -90,6 +90,8 @@ def _laid_out(texts: Any, ndim: int, indent: int, width: int, signed: bool) -> s
 @extends_tensor
 class _Printing(Tensor):
     def __repr__(self) -> str:
+        if not self._is_initialized():
+            return "Tensor(Not initialized)"
         array = host_array(self)
         texts = _texts(array, array.size > _options.threshold)
         numbers = list(_leaves(texts))

@@ -1,0 +1,12 @@
+"""PyTorch's forms of the layers whose arguments or weights differ in Paddle."""
+
+from sampan.compat.nn import functional
+from sampan.compat.nn.layers import AvgPool1D, AvgPool2D, AvgPool3D, Linear, Softmax, Unfold
+from sampan.compat.nn.transformer import MultiheadAttention
+
+AvgPool1d, AvgPool2d, AvgPool3d = AvgPool1D, AvgPool2D, AvgPool3D
+
+__all__ = [
+    "AvgPool1D", "AvgPool1d", "AvgPool2D", "AvgPool2d", "AvgPool3D", "AvgPool3d", "Linear",
+    "MultiheadAttention", "Softmax", "Unfold",
+]  # fmt: skip
