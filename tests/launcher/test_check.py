@@ -67,10 +67,10 @@ def test_notebooks_are_read_cell_by_cell(tmp_path, capsys):
     [
         ("bom.py", b"\xef\xbb\xbfimport paddle\r\npaddle.ones\r\n", 0),
         ("gbk.py", "# coding: gbk\nimport paddle  # 飞桨".encode("gbk"), 0),
-        ("old.py", b"print 'x'", 2),
+        ("old.py", b"print paddle", 2),
         ("binary.py", b"\xff\x00", 2),
         ("cut.ipynb", b'{"cells": [', 2),
-        ("deep.py", b"x" + b".a()" * 5000, 2),
+        ("deep.py", b"paddle" + b".a()" * 5000, 2),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )

@@ -76,7 +76,8 @@ def _sources(path: str) -> Iterator[tuple[str, bytes | str]]:
     with open(path, "rb") as file:
         data = file.read()
     if not path.lower().endswith(".ipynb"):
-        yield path, data
+        if b"paddle" in data or b"\0" in data:  # parsing is slow; UTF-16 is to be reported
+            yield path, data
         return
     try:
         cells = [(x["cell_type"], "".join(x["source"])) for x in json.loads(data)["cells"]]
