@@ -7,7 +7,7 @@ from typing import Any
 from sampan import fft
 from sampan import tensor as T
 from sampan.engine.eager.tensor import Tensor
-from sampan.engine.ops import movement, rearrangement
+from sampan.engine.ops import movement, rearrangement, rules
 from sampan.engine.ops.requirements import required
 from sampan.nn.functional.padding import pad
 from sampan.tensor.postponing import known, postponable
@@ -62,9 +62,12 @@ def _hop_and_window(
     _require(0 < length <= n_fft, f"{caller}: win_length {length} must be in (0, {n_fft}]")
     if window is None:
         window = T.ones([length], dtype)
-    _require(window.shape == [length], f"{caller}: the window has {window.shape}, not [{length}]")
+    fits = window.ndim == 1 and rules.agree(window.shape[0], length)
+    _require(fits, f"{caller}: the window has the shape {list(window.shape)}, not [{length}]")
     before = (n_fft - length) // 2
-    return hop, movement.pad(window, 0, widths=((before, n_fft - length - before),))
+    return hop, movement.pad(
+        window.reshape([length]), 0, widths=((before, n_fft - length - before),)
+    )
 
 
 @postponable
@@ -113,9 +116,10 @@ def istft(
     if not x.dtype.is_complex:
         raise TypeError(f"istft: the input must be complex, but is {x.dtype.label}")
     _require(x.ndim in (2, 3), f"istft: expected 2 or 3 dimensions, not {list(x.shape)}")
-    bins, count = known(x.shape[-2:])
-    wanted = n_fft // 2 + 1 if onesided else n_fft
-    _require(bins == wanted, f"istft: n_fft {n_fft} needs {wanted} bins, but there are {bins}")
+    bins, wanted = x.shape[-2], n_fft // 2 + 1 if onesided else n_fft
+    _require(
+        rules.agree(bins, wanted), f"istft: n_fft {n_fft} needs {wanted} bins, but there are {bins}"
+    )
     hop, window = _hop_and_window("istft", n_fft, hop_length, win_length, window, x.real().dtype)
     _require(hop <= (win_length or n_fft), f"istft: a hop of {hop} leaves gaps between windows")
     _require(not (return_complex and onesided), "istft: a onesided spectrum has a real signal")
@@ -125,7 +129,8 @@ def istft(
     frames = transform(x.mT, n_fft, norm="ortho" if normalized else "backward") * window
     start = n_fft // 2 if center else 0
     kept = slice(start, (-start or None) if length is None else start + length)
-    envelope = overlap_add((window * window).unsqueeze(1).expand([n_fft, count]), hop)[kept]
+    squares = movement.expand_like(window * window, frames[0] if x.ndim == 3 else frames)
+    envelope = overlap_add(squares.mT, hop)[kept]
     gaps = "istft: the windows do not overlap enough to cover the signal; their squares sum to {}"
     envelope = required(envelope, envelope.abs() > _LEAST_ENVELOPE, message=gaps)
     return overlap_add(frames.mT, hop)[..., kept] / envelope

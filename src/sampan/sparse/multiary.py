@@ -24,7 +24,7 @@ def addmm(
 def pca_lowrank(
     x: Tensor, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """U, S and V of `q` principal components, from `niter` rounds of a random subspace iteration."""
+    """U, S and V of `q` principal components, by `niter` rounds of subspace iteration."""
     *batch, height, width = sparse_only("sparse.pca_lowrank", x).shape
     q = min(6, height, width) if q is None else q
     if not 0 <= q <= min(height, width) or niter < 0:

@@ -112,11 +112,6 @@ class SparseTensor(Tensor):
         grad = self._values.grad
         return None if grad is None else self._with(grad)
 
-    def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
-        """`backward` of the stored values, weighted by what `grad_tensor` has at their places."""
-        seed = None if grad_tensor is None else self._sampled(grad_tensor)
-        self._values.backward(seed, retain_graph)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._indices, self._values, self._shape, self._is_csr, self._coalesced)
 
@@ -222,7 +217,7 @@ def to_dense(x: Tensor) -> Tensor:
 
 
 def to_sparse_coo(x: Tensor, sparse_dim: int) -> SparseTensor:
-    """The slices along the first `sparse_dim` axes that are not all zeros. A sparse `x` keeps its."""
+    """The slices along the first `sparse_dim` axes that are not all zeros, or are stored."""
     if isinstance(x, SparseTensor):
         return as_coo(x) if x._is_csr else x
     if not 0 < sparse_dim <= x.ndim:

@@ -119,7 +119,7 @@ def sum(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The sum along `axis`, as a sparse tensor: so it has one axis or more, and two if CSR."""
+    """The sum along `axis`, as a sparse tensor: so one sparse axis stays, or two if CSR."""
     x = sparse_only("sparse.sum", x)
     summed, rank = rules.axis_indices(as_axes(axis), x.ndim), len(x._extents)
     # Summed over an axis of one element, the values take the dtype that a sum has.
@@ -132,5 +132,5 @@ def sum(
         shape = [n for a, n in enumerate(x._shape) if a not in summed]
         if x._is_csr and len(shape) < 2:
             shape = result.shape if x.ndim == 2 else [math.prod(shape), 1]
-        result = reshape(result, shape or [1])
+        result = reshape(result, shape if left or x._is_csr else [1, *shape])
     return in_format_of(x, result)

@@ -22,7 +22,7 @@ def viterbi_decode(
     include_bos_eos_tag: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The best score and tags for each of [batch, steps, tags], padded with zeros to the longest."""
+    """The best score and tags for each of [batch, steps, tags], with zeros after the ends."""
     emissions, transitions, ends = map(host_array, (potentials, transition_params, lengths))
     batch, steps, tags = emissions.shape if emissions.ndim == 3 else (None, 0, None)
     if transitions.shape != (tags, tags) or ends.shape != (batch,):

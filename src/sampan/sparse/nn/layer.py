@@ -116,7 +116,7 @@ class SyncBatchNorm(nn.SyncBatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
-        """`layer`, with each sparse `BatchNorm` in it replaced by one of these on the same state."""
+        """`layer`, with each batch norm in it replaced; the parameters stay the same."""
         if isinstance(layer, BatchNorm):
             return super().convert_sync_batchnorm(layer)
         if isinstance(layer, nn.layer.norm._BatchNormBase):

@@ -1,0 +1,118 @@
+"""Sparse functions against dense NumPy. A mask says which values an operand stores."""
+
+import itertools
+
+import numpy as np
+
+from sampan import sparse
+from table import Case
+
+F = sparse.nn.functional
+
+
+def masked(*shapes):
+    """Values and a mask, for each pair of a small and a large shape."""
+    return lambda d: [
+        x for pair in shapes for x in (d.normal(*d.pick(*pair)), d.mask(*d.pick(*pair)))
+    ]
+
+
+def coo(x, mask):
+    whole = mask if mask.ndim == x.ndim else mask.unsqueeze(-1).expand_as(x)
+    return sparse.mask_as(x, whole.to_sparse_coo(mask.ndim))
+
+
+def csr(x, mask):
+    return sparse.mask_as(x, mask.to_sparse_csr())
+
+
+def dense(*results):
+    return [x.to_dense() for x in results]
+
+
+def softmax(x, mask):
+    weights = np.exp(x) * mask
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+
+
+def convolved(x, weight, stride):
+    x = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))[:, ::stride, ::stride]
+    return np.einsum("nhwcij,ijco->nhwo", windows, weight)
+
+
+def convolutions(x, mask, weight, bias):
+    x, mask = x * mask[..., None], mask[..., None]
+    reached = convolved(mask * 1.0, np.ones((3, 3, 1, 1)), 2) > 0
+    return (convolved(x, weight, 2) + bias) * reached, (convolved(x, weight, 1) + bias) * mask
+
+
+def pooled(x, mask):
+    x = np.where(mask[..., None], x, -np.inf)
+    corners = itertools.product(range(2), repeat=3)
+    peaks = np.max([x[:, i::2, j::2, k::2] for i, j, k in corners], 0)
+    return np.where(np.isinf(peaks), 0, peaks)
+
+
+def image(d):
+    shape = d.pick((1, 4, 5), (2, 15, 17))
+    return [d.normal(*shape, 3), d.mask(*shape), d.normal(3, 3, 3, 2), d.normal(2)]
+
+
+def volume(d):
+    shape = d.pick((1, 2, 4, 2), (2, 6, 8, 6))
+    return [d.distinct(*shape, 3), d.mask(*shape)]
+
+
+STACK, NEXT_STACK = ((2, 3, 4), (3, 19, 23)), ((2, 4, 3), (3, 23, 19))
+
+CASES = [
+    Case(
+        "movement",
+        lambda x, m: dense(
+            sparse.transpose(csr(x, m), [1, 2, 0]),
+            sparse.reshape(sparse.tanh(coo(x, m)), [-1, x.shape[1]]),
+            sparse.slice(coo(x, m), [2, 1], [1, -2], [3, 99]),
+            sparse.sum(coo(x, m), 1),
+        ),
+        lambda x, m: (
+            (x * m).transpose(1, 2, 0),
+            np.tanh(x * m).reshape(-1, x.shape[1]),
+            (x * m)[:, -2:, 1:3],
+            (x * m).sum(1),
+        ),
+        masked(STACK),
+    ),
+    Case(
+        "arithmetic",
+        lambda x, m, y, n: dense(
+            sparse.subtract(coo(x, m), coo(y, n)), sparse.multiply(csr(x, m), csr(y, n))
+        ),
+        lambda x, m, y, n: (x * m - y * n, x * m * y * n),
+        masked(STACK, STACK),
+    ),
+    Case(
+        "products",
+        lambda x, m, y, n: dense(
+            sparse.matmul(csr(x, m), y),
+            sparse.matmul(x, coo(y, n)),
+            sparse.matmul(coo(x, m), coo(y, n)),
+            sparse.masked_matmul(x, y, m[..., : m.shape[1]].to_sparse_csr()),
+        ),
+        lambda x, m, y, n: (
+            x * m @ y,
+            x @ (y * n),
+            x * m @ (y * n),
+            x @ y * m[..., : m.shape[1]],
+        ),
+        masked(STACK, NEXT_STACK),
+    ),
+    Case("softmax", lambda x, m: F.softmax(csr(x, m)).to_dense(), softmax, masked(STACK)),
+    Case(
+        "convolutions",
+        lambda x, m, w, b: dense(F.conv2d(coo(x, m), w, b, 2, 1), F.subm_conv2d(coo(x, m), w, b)),
+        convolutions,
+        image,
+    ),
+    Case("max_pool3d", lambda x, m: F.max_pool3d(coo(x, m), 2).to_dense(), pooled, volume),
+]
