@@ -1,5 +1,6 @@
 """Sampan runs PaddlePaddle programs on kernels that it generates. This is `paddle` itself."""
 
+import sys as _sys
 from math import e, inf, nan, pi
 
 from sampan.lazy import lazy_names as _lazy_names  # first: it loads the other public modules
@@ -13,6 +14,7 @@ from sampan.version import commit as __git_commit__
 from sampan.version import full_version as __version__
 
 newaxis = None
+paddle = _sys.modules[__name__]  # a published loss calls `paddle.paddle.max`, which Paddle allows
 
 # Everything but tensors loads on first use, so that import time does not grow with the API.
 _HOMES = {

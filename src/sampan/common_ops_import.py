@@ -6,6 +6,7 @@ _HOMES = {
     "sampan.base": "core",
     "sampan.base.data_feeder": "check_dtype check_type check_variable_and_dtype convert_dtype",
     "sampan.base.framework": "convert_np_dtype_to_dtype_ dygraph_only in_dygraph_mode",
+    "sampan.base.layer_helper": "LayerHelper",
     "sampan.nn.param_attr": "ParamAttr",
     "sampan.static": "Variable default_main_program device_guard",
 }

@@ -10,6 +10,7 @@ _HOMES = {
     "sampan.base": "core",
     "sampan.base.framework": """Block EagerParamBase Parameter Program _current_expected_place
         _current_expected_place_ convert_np_dtype_to_dtype_ dygraph_not_support dygraph_only""",
+    "sampan.base.layer_helper": "LayerHelper",
     "sampan.device": "CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace XPUPlace",
     "sampan.framework.io": "load save",
     "sampan.nn.param_attr": "ParamAttr",
