@@ -59,18 +59,29 @@ def _at_most(w: Writer, x: Value, limit: float) -> Value:
     return w.select(w.compare("olt", limit, x), limit, x)  # NaN stays
 
 
-def _exp(w: Writer, x: Value) -> Value:
-    x = _at_most(w, w.select(w.compare("ogt", -104.0, x), -104.0, x), 89.0)
+def _exp_parts(w: Writer, x: Value) -> tuple[Value, Value]:
+    """exp(x) as a factor near 1 and a power of two."""
     magic = 1.5 * 2**23  # adding it rounds to an integer, which is then in the low bits
     rounded = w.multiply_add(x, 1 / math.log(2), magic)
     n = w.sub(rounded, magic)
     rest = w.multiply_add(n, -_LN2_LOW, w.multiply_add(n, -_LN2_HIGH, x))
-    result = _polynomial(w, rest, _EXP)
-    power = w.sub(w.convert("bitcast", rounded, "i32"), 0x4B400000)
-    half = w.binary("ashr", power, 1)
-    for part in (half, w.sub(power, half)):  # in two steps, to reach subnormals and infinity
-        result = w.mul(result, w.convert("bitcast", w.binary("shl", w.add(part, 127), 23), "float"))
-    return result
+    return _polynomial(w, rest, _EXP), w.sub(w.convert("bitcast", rounded, "i32"), 0x4B400000)
+
+
+def _scaled(w: Writer, x: Value, power: Value) -> Value:
+    return w.mul(x, w.convert("bitcast", w.binary("shl", w.add(power, 127), 23), "float"))
+
+
+def _moderate_exp(w: Writer, x: Value) -> Value:
+    """exp, for |x| < 87."""
+    return _scaled(w, *_exp_parts(w, x))
+
+
+def _exp(w: Writer, x: Value) -> Value:
+    x = _at_most(w, w.select(w.compare("ogt", -104.0, x), -104.0, x), 89.0)
+    factor, power = _exp_parts(w, x)
+    half = w.binary("ashr", power, 1)  # in two steps, to reach subnormals and infinity
+    return _scaled(w, _scaled(w, factor, half), w.sub(power, half))
 
 
 def _log(w: Writer, x: Value) -> Value:
@@ -98,8 +109,8 @@ def _log1p(w: Writer, x: Value) -> Value:
 
 
 def _tanh(w: Writer, x: Value) -> Value:
-    size = w.intrinsic("fabs", x)
-    large = w.sub(1.0, w.binary("div", 2.0, w.add(_exp(w, w.add(size, size)), 1.0)))
+    size = _at_most(w, w.intrinsic("fabs", x), 16.0)
+    large = w.sub(1.0, w.binary("div", 2.0, w.add(_moderate_exp(w, w.add(size, size)), 1.0)))
     result = w.select(w.compare("olt", size, 0.6), _odd(w, size, _TANH), large)
     return w.intrinsic("copysign", result, x)
 
@@ -107,7 +118,7 @@ def _tanh(w: Writer, x: Value) -> Value:
 def _erf(w: Writer, x: Value) -> Value:
     size = _at_most(w, w.intrinsic("fabs", x), 4.0)
     small = w.multiply_add(size, _polynomial(w, w.mul(size, size), _ERF), size)
-    large = w.sub(1.0, _exp(w, _polynomial(w, w.sub(size, 1.0), _LOG_ERFC)))
+    large = w.sub(1.0, _moderate_exp(w, _polynomial(w, w.sub(size, 1.0), _LOG_ERFC)))
     return w.intrinsic("copysign", w.select(w.compare("olt", size, 1.0), small, large), x)
 
 

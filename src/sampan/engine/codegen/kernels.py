@@ -67,6 +67,7 @@ class LoopKernel(NamedTuple):
     operands: tuple[Operand, ...]
     body: tuple[Instruction, ...]
     most_lanes: int = 64  # fewer than a register has, for rows that would not fill one
+    by_rows: bool = False  # a part's rows are read one by one, and combined in the result's memory
 
 
 def dependences(kernel: LoopKernel) -> list[frozenset[int]]:

@@ -179,9 +179,48 @@ class _Loops:
     def _row(self, scope: _Scope) -> None:
         if self.kernel.lanes_reduced:
             self._stages(scope)
+        elif self.kernel.by_rows:
+            self._part_by_rows(scope)
         else:
-            self._hoist(scope, range(len(self.body)))
-            self._run(scope, self.lane_loop, self.column_begin, self.column_end, self._stages)
+            self._columns(scope, self._stages)
+
+    def _columns(self, scope: _Scope, body: Callable[[_Scope], None]) -> None:
+        self._hoist(scope, range(len(self.body)))
+        self._run(scope, self.lane_loop, self.column_begin, self.column_end, body)
+
+    def _part_by_rows(self, scope: _Scope) -> None:
+        """One part of a sum down wide columns, in the order in which memory is quickest."""
+        w, body = self.w, self.body
+        stores = [(i, x.inputs[0], x.attr) for i, x in enumerate(body) if x.op == "store"]
+        totals = [(value, operand) for _, value, operand in stores if body[value].op == "reduce"]
+        sinks = [value if body[value].op == "reduce" else i for i, value, _ in stores]
+
+        def start(inner: _Scope) -> None:
+            for i, operand in totals:
+                self._write(inner, operand, self._position(inner, operand), self._identity(i))
+
+        def combine(inner: _Scope) -> None:
+            places = [(i, operand, self._position(inner, operand)) for i, operand in totals]
+            for i, operand, place in places:
+                self.accumulators[i] = w.variable(self._read(inner, operand, place))
+            self._perform(inner, sinks)
+            for i, operand, place in places:
+                self._write(inner, operand, place, w.get(self.accumulators[i]))
+
+        self._columns(scope, start)
+        self._walk(scope, self.reduced, *self._part(scope), lambda x: self._columns(x, combine))
+
+    def _part(self, scope: _Scope) -> tuple[Value, Value]:
+        """The range of reduced positions to combine."""
+        w, end = self.w, self._product(self.reduced)
+        if not self.kernel.in_parts:
+            return word(0), end
+        begin = w.mul(scope.counters[0], self.part)
+        return begin, w.least(w.add(begin, self.part), end)
+
+    def _identity(self, i: int) -> Value:
+        dtype = self._accumulated_in(i)
+        return self.w.spread(literal(identity(self.body[i].attr, dtype), dtype), self.lanes)
 
     def _stages(self, scope: _Scope) -> None:
         """Everything for one kept position: a pass over the reduced loops for each stage."""
@@ -202,18 +241,12 @@ class _Loops:
         self._hoist(scope, needed)
         combining = [i for i in needed if self.body[i].op in _COMBINING]
         for i in combining:
-            dtype = self._accumulated_in(i)
-            start = literal(identity(self.body[i].attr, dtype), dtype)
-            self.accumulators[i] = w.variable(w.spread(start, self.lanes))
+            self.accumulators[i] = w.variable(self._identity(i))
         if self.kernel.window:
             for taps in itertools.product(*map(range, self.kernel.window)):
                 self._perform(scope.inside(zip(self.reduced, map(word, taps), strict=True)), sinks)
         else:
-            begin, end = word(0), self._product(self.reduced)
-            if self.kernel.in_parts:
-                begin = w.mul(scope.counters[0], self.part)
-                end = w.least(w.add(begin, self.part), end)
-            self._walk(scope, self.reduced, begin, end, lambda inner: self._perform(inner, sinks))
+            self._walk(scope, self.reduced, *self._part(scope), lambda x: self._perform(x, sinks))
         for i in combining:
             if self.body[i].op == "reduce":
                 scope.values[i] = self._total(i)

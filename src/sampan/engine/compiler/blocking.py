@@ -20,6 +20,7 @@ from sampan.engine.codegen.target import Target
 
 PART_ROWS = 96  # of a sum down columns; a multiple of every tile's rows, so it can be an epilogue
 PART_ELEMENTS = 1 << 14  # of a sum along rows
+WIDE_ROW = 64  # from so many columns on, a sum down them is better made row by row
 MAX_WINDOW = 49  # taps that are unrolled
 
 _TASK_WORK = 1 << 15  # elements times instructions that make handing out a task worthwhile
@@ -66,12 +67,12 @@ def most_lanes(columns: int) -> int:
     return 8 if columns in (8, 24, 40) else 4 if columns == 4 else 64
 
 
-def loop_task(rows: int, columns: int, work: int) -> tuple[int, int]:
+def loop_task(rows: int, columns: int, work: int, narrowest: int = 64) -> tuple[int, int]:
     """The rows and columns of one task, given the work for each element."""
     elements = max(_TASK_WORK // work, rows * columns // _MAX_TASKS, 1)
-    if columns < 2 * max(elements, 64):
+    if columns < 2 * max(elements, narrowest):
         return max(elements // columns, 1), columns
-    return 1, round_up(ceil_div(columns, columns // elements), 64)
+    return 1, round_up(ceil_div(columns, columns // max(elements, narrowest)), 64)
 
 
 def product_lanes(n: int, itemsize: int, target: Target) -> int:

@@ -230,6 +230,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         operands.append(operand)
         words += head + steps + tail
     body_instructions, work = _instructions(tuple(body.instructions))
+    by_rows = bool(parts) and not lanes_reduced and _sums_wide_rows(group, loops[-1])
     kernel = LoopKernel(
         len(rows),
         len(reduced),
@@ -241,6 +242,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         tuple(operands),
         body_instructions,
         blocking.most_lanes(loops[-1].extent if len(loops) > 1 and not lanes_reduced else 0),
+        by_rows,
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))
@@ -250,12 +252,16 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         task = row_count, column_count
     else:
         depth = math.prod(loop.extent for loop in reduced)
-        task = blocking.loop_task(
-            row_count, column_count, work * (min(depth, part) if parts else depth)
-        )
+        work *= min(depth, part) if parts else depth
+        task = blocking.loop_task(row_count, column_count, work, 512 if by_rows else 64)
     tasks = blocking.ceil_div(row_count, task[0]) * blocking.ceil_div(column_count, task[1])
     sizes = tuple([loop.extent for loop in loops])
     return Launch(kernel, [*sizes, *task, part, *words], tasks, sizes=sizes)
+
+
+def _sums_wide_rows(group: Group, columns: _Loop) -> bool:
+    totals = [x.dtype for x in group.members if x.op == "reduce"]
+    return columns.extent >= blocking.WIDE_ROW and all([x is dtypes.float64 for x in totals])
 
 
 def _lanes_may_collide(kernel: LoopKernel) -> bool:
