@@ -22,6 +22,7 @@ from sampan.nn.layer.state import State
 from sampan.nn.parameter import new_parameter
 from sampan.tensor.arguments import ShapeLike
 from sampan.tensor.misuse import clarify
+from sampan.tensor.postponing import tracer
 from sampan.utils import unique_name
 
 __all__ = ["Layer", "Module"]
@@ -101,6 +102,10 @@ class Layer(State):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """What calling the layer computes."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
+
+    def backward(self, *inputs: Any) -> Any:
+        """Layers have no gradient of their own; a `PyLayer` does."""
+        raise ValueError(f"{type(self).__name__} has no backward; call it on the loss instead")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         if not _calls.inside_layer:
@@ -295,6 +300,10 @@ class Layer(State):
         """Move to a GPU, given by its number or its place."""
         return self.to("gpu" if device is None else device)
 
+    def xpu(self, device: Any = None) -> Self:
+        """Move to an XPU, given by its number or its place."""
+        return self.to(f"xpu:{device or 0}" if isinstance(device, int | None) else device)
+
     # Printing
 
     def extra_repr(self) -> str:
@@ -313,6 +322,11 @@ class Layer(State):
         lines += [f"({name}): {layer!r}" for name, layer in self._sub_layers.items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({inline}{body}{chr(10) if body else ''})"
+
+
+def in_declarative_mode() -> bool:
+    """Whether `to_static` is tracing a function on this thread."""
+    return tracer() is not None
 
 
 Module = Layer
