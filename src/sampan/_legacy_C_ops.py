@@ -13,11 +13,13 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.vision import ops as _vision
 
 
-def _named(attributes: Sequence[Any], **renamed: str) -> dict[str, Any]:
+def _named(
+    attributes: Sequence[Any], defaults: dict[str, Any] = {}, **renamed: str
+) -> dict[str, Any]:
     names, values = attributes[::2], attributes[1::2]
     if len(names) != len(values) or not all(isinstance(name, str) for name in names):
         raise ValueError(f"attributes must be alternating names and values, not {attributes!r}")
-    return {renamed.get(name, name): value for name, value in zip(names, values, strict=True)}
+    return defaults | {renamed.get(name, name): x for name, x in zip(names, values, strict=True)}
 
 
 def anchor_generator(input: Tensor, *attributes: Any) -> Any:
@@ -27,7 +29,7 @@ def anchor_generator(input: Tensor, *attributes: Any) -> Any:
 
 def argsort(x: Tensor, *attributes: Any) -> Any:
     """The sorted values and their indices."""
-    return _C_ops.argsort(x, **{"axis": -1, "descending": False} | _named(attributes))
+    return _C_ops.argsort(x, **_named(attributes, {"axis": -1, "descending": False}))
 
 
 def box_coder(priors: Tensor, variances: Tensor | None, targets: Tensor, *attributes: Any) -> Any:
@@ -41,14 +43,14 @@ def distribute_fpn_proposals(
     rois: Tensor, counts: Tensor | None, levels: int, counted_levels: int, *attributes: Any
 ) -> Any:
     """`vision.ops.distribute_fpn_proposals`."""
-    options = {"pixel_offset": True} | _named(attributes)
+    options = _named(attributes, {"pixel_offset": True})
     return _vision.distribute_fpn_proposals(rois, rois_num=counts, **options)
 
 
 def generate_proposals_v2(*arguments: Any) -> Any:
     """`vision.ops.generate_proposals`, with each image's count."""
     renamed = {"pre_nms_topN": "pre_nms_top_n", "post_nms_topN": "post_nms_top_n"}
-    options = {"pixel_offset": True, "return_rois_num": True} | _named(arguments[5:], **renamed)
+    options = _named(arguments[5:], {"pixel_offset": True, "return_rois_num": True}, **renamed)
     return _vision.generate_proposals(*arguments[:5], **options)
 
 
@@ -64,6 +66,6 @@ def multiclass_nms3(bboxes: Tensor, scores: Tensor, counts: Tensor | None, *attr
 
 def prior_box(input: Tensor, image: Tensor, *attributes: Any) -> Any:
     """`vision.ops.prior_box`."""
-    options = {"flip": True, "clip": True} | _named(attributes, variances="variance")
+    options = _named(attributes, {"flip": True, "clip": True}, variances="variance")
     steps = options.pop("step_w", 0.0), options.pop("step_h", 0.0)
     return _vision.prior_box(input, image, steps=steps, **options)
