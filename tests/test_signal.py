@@ -69,6 +69,21 @@ def test_frames_along_the_first_axis():
     np.testing.assert_array_equal(signal.overlap_add(frames, 2, axis=0), x)
 
 
+def test_wav_files(tmp_path):
+    path, sound = tmp_path / "a.wav", paddle.to_tensor([[0.5, -0.25, 1.5], [0, -1, 0.125]])
+    paddle.audio.save(path, sound, 8000)
+    rate, frames = scipy.io.wavfile.read(path)
+    assert (rate, frames.tolist()) == (8000, [[16384, 0], [-8192, -32768], [32767, 4096]])
+    assert paddle.audio.info(path).num_samples == 3
+    assert paddle.audio.load(path, 0, 2)[0].tolist() == sound[:, :2].tolist()
+    assert paddle.audio.load(path, 1, -1, False, False)[0].tolist() == frames[1:].tolist()
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises((NotImplementedError, ValueError), match=r"a\.wav"):
+            paddle.audio.load(path)
+
+
 def test_mel_scales():
     assert functional.hz_to_mel(500) == 7.5
     assert functional.hz_to_mel(6400) == pytest.approx(42)

@@ -7,7 +7,7 @@ from typing import Any
 from sampan import fft
 from sampan import tensor as T
 from sampan.engine.eager.tensor import Tensor
-from sampan.engine.ops import movement, rearrangement, rules
+from sampan.engine.ops import creation, movement, rearrangement, rules
 from sampan.engine.ops.requirements import required
 from sampan.nn.functional.padding import pad
 from sampan.tensor.postponing import known, postponable
@@ -42,8 +42,10 @@ def overlap_add(x: Tensor, hop_length: int, axis: int = -1, name: str | None = N
         raise ValueError(f"overlap_add: expected 2 or more dimensions, not {list(x.shape)}")
     frames = T.moveaxis(x, [1, 0], [-1, -2]) if axis == 0 else x.mT
     *others, count, length = known(frames.shape)
-    places = T.arange(count).unsqueeze(1) * hop_length + T.arange(length)
-    total = T.zeros([*others, (count - 1) * hop_length + length], x.dtype)
+    places = creation.coordinates(frames, axis=-2) * hop_length + creation.coordinates(
+        frames, axis=-1
+    )
+    total = creation.full(0, shape=(*others, (count - 1) * hop_length + length), dtype=x.dtype)
     total = T.index_add(total, places.flatten(), -1, frames.flatten(-2))
     return T.moveaxis(total, -1, axis)
 
@@ -61,7 +63,7 @@ def _hop_and_window(
     _require(hop > 0, f"{caller}: hop_length must be positive, but is {hop}")
     _require(0 < length <= n_fft, f"{caller}: win_length {length} must be in (0, {n_fft}]")
     if window is None:
-        window = T.ones([length], dtype)
+        window = creation.full(1, shape=(length,), dtype=dtype)
     fits = window.ndim == 1 and rules.agree(window.shape[0], length)
     _require(fits, f"{caller}: the window has the shape {list(window.shape)}, not [{length}]")
     before = (n_fft - length) // 2

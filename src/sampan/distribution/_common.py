@@ -14,12 +14,14 @@ from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN
-from sampan.engine.ops import elementwise, movement
+from sampan.engine.ops import creation, elementwise, movement
 from sampan.engine.ops.gamma_draws import gamma_draw
 from sampan.engine.ops.requirements import required
 from sampan.framework.dtype import finfo
 from sampan.framework.framework import dtype_or_default
-from sampan.tensor.arguments import as_ints
+from sampan.tensor.arguments import as_ints, as_number
+from sampan.tensor.creation import copy_of
+from sampan.tensor.postponing import postponable
 
 Parameter = Any  # a tensor, a number, or an array or list of numbers
 SampleShape = Sequence[int]
@@ -39,7 +41,7 @@ def as_tensors(*values: Parameter) -> list[Tensor]:
     return [
         x.astype(complex_ if x.dtype.is_complex else real)
         if isinstance(x, Tensor)
-        else T.to_tensor(x, complex_ if np.iscomplexobj(x) else real)
+        else copy_of(x, complex_ if np.iscomplexobj(x) else real)
         for x in values
     ]
 
@@ -70,7 +72,9 @@ def repeated(x: Tensor, shape: SampleShape) -> Tensor:
     if not isinstance(shape, Sequence | Tensor | np.ndarray):
         raise TypeError(f"a sample shape must be a sequence, but got {shape!r}")
     extents = as_ints(shape, "an extent of a sample shape")
-    return T.zeros([*extents, *[1] * x.ndim], x.dtype) + x if extents else x
+    if not extents:
+        return x
+    return creation.full(0, shape=(*extents, *[1] * x.ndim), dtype=x.dtype) + x
 
 
 def open_unit(x: Tensor, shape: SampleShape) -> Tensor:
@@ -116,9 +120,10 @@ def log_beta(a: Tensor, b: Tensor) -> Tensor:
     return a.lgamma() + b.lgamma() - (a + b).lgamma()
 
 
+@postponable
 def counts_up_to(last: Tensor) -> Tensor:
     """0 to the largest of `last`, along a new first axis."""
-    counts = T.arange(last.max().astype("int64") + 1, dtype="int64").astype(last.dtype)
+    counts = creation.arange(0, 1, count=int(as_number(last.max())) + 1, dtype=last.dtype)
     return movement.unsqueeze(counts, axes=(-1,) * last.ndim)
 
 

@@ -9,6 +9,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import indexing
 from sampan.engine.ops.requirements import required
 from sampan.nn import functional as F
+from sampan.tensor.creation import copy_of
 
 
 class Categorical(Distribution):
@@ -35,7 +36,7 @@ class Categorical(Distribution):
     def prob(self, value: Tensor) -> Tensor:
         """The shares of the categories in `value`. A vector is read in each distribution."""
         shares = self.logits / self.logits.sum(-1, keepdim=True)
-        index = (value if isinstance(value, Tensor) else T.to_tensor(value)).astype("int64")
+        index = copy_of(value, "int64")
         if shares.ndim == 1 or index.ndim < 2:
             return indexing.take(shares, index, axis=-1, bounds=_CATEGORIES)
         return indexing.take_along(shares, index, axis=-1, bounds=_CATEGORIES)

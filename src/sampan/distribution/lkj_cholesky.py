@@ -33,13 +33,13 @@ class LKJCholesky(Distribution):
             raise ValueError(f"LKJCholesky: dim must be at least 2, but is {dim}")
         if sample_method not in ("onion", "cvine"):
             raise ValueError(f"LKJCholesky: sample_method is onion or cvine, not {sample_method!r}")
-        self.concentration = positive(*as_tensors(concentration), "LKJCholesky: concentration")
+        self.concentration = positive(as_tensors(concentration)[0], "LKJCholesky: concentration")
         self.dim, self.sample_method, self.dtype = dim, sample_method, self.concentration.dtype
         super().__init__(self.concentration.shape, (dim, dim))
 
     def _rows(self) -> tuple[Tensor, Tensor]:
         """Each row's number, and the shape of the gamma variable behind its diagonal element."""
-        rows = T.arange(self.dim, dtype=self.dtype)
+        rows = like(self.concentration, list(range(self.dim)))
         return rows, self.concentration.unsqueeze(-1) + (self.dim - 1 - rows) / 2
 
     def sample(self, sample_shape: SampleShape = []) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sampan import tensor as T
 from sampan.engine.eager.tensor import Tensor, host_array
-from sampan.engine.ops import indexing, movement, rules
+from sampan.engine.ops import creation, indexing, movement, rules
 from sampan.engine.ops.segments import segment_extreme
 from sampan.tensor.postponing import known, postponable
 
@@ -28,7 +28,7 @@ def reduce_rows(caller: str, x: Tensor, ids: Tensor, count: int, how: str = "sum
     if ids.ndim != 1 or x.ndim == 0 or not rules.agree(ids.shape[0], x.shape[0]):
         raise ValueError(f"{caller}: ids of shape {list(ids.shape)} do not fit {list(x.shape)}")
     rules.require_kind(ids._type, "ui", f"{caller}: the ids")
-    zeros = T.zeros([count, *known(x.shape[1:])], x.dtype)
+    zeros = creation.full(0, shape=(count, *known(x.shape[1:])), dtype=x.dtype)
     if how in ("max", "min"):
         return segment_extreme(zeros, ids, x, kind=how, bounds=_bounds(caller))
     total = indexing.put(zeros, ids, x, axis=0, combine="add", bounds=_bounds(caller))

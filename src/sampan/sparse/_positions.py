@@ -7,14 +7,21 @@ from collections.abc import Sequence
 
 from sampan import tensor as T
 from sampan.engine.eager.tensor import Tensor
-from sampan.engine.ir import views
+from sampan.engine.ir import dtypes, views
+from sampan.engine.ops.creation import arange
 from sampan.geometric.math import reduce_rows
+from sampan.tensor.creation import copy_of
 from sampan.tensor.postponing import known, postponable
 
 
 def column(numbers: Sequence[int]) -> Tensor:
     """One integer for each row of coordinates."""
-    return T.to_tensor(list(numbers), "int64").unsqueeze(1)
+    return copy_of(list(numbers), "int64").unsqueeze(1)
+
+
+def counting(count: int) -> Tensor:
+    """0 up to `count`, which like a `column` can join the work of any device."""
+    return arange(0, 1, count=count, dtype=dtypes.int64)
 
 
 def _strides(extents: Sequence[int]) -> Tensor:

@@ -13,7 +13,7 @@ from sampan.engine.eager.inplace import upload_beside
 from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.geometric.math import reduce_rows, rows_at
 from sampan.geometric.sampling import places_in_runs
-from sampan.sparse._positions import merged
+from sampan.sparse._positions import counting, merged
 from sampan.sparse.tensor import (
     SparseTensor,
     as_coo,
@@ -78,7 +78,7 @@ def divide(x: Tensor, y: Any, name: str | None = None) -> Tensor:
         return x._with(x._values / y)
     x, y = _pair("sparse.divide", x, y)
     values = (x.to_dense() / y.to_dense()).flatten(0, len(x._extents) - 1)
-    keys = T.arange(math.prod(x._extents))
+    keys = counting(math.prod(x._extents))
     return in_format_of(x, from_keys(keys, values, x._extents, x._indices.dtype))
 
 

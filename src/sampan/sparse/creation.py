@@ -35,7 +35,7 @@ def _stored(values: Any, dtype: Any, place: Any, stop_gradient: bool) -> Tensor:
     """The values of a new tensor. If they are tracked, gradients go on to them."""
     values = _placed(values, dtype, place)
     if not in_dynamic_mode():
-        return values
+        return values.detach() if stop_gradient else values
     if stop_gradient or values.stop_gradient:
         return values.detach().requires_grad_(not stop_gradient)
     values = values.clone()

@@ -33,7 +33,7 @@ def pca_lowrank(
             f"but they are {q} and {niter}"
         )
     # Subtracting the mean would fill the matrix, so it is subtracted from the products.
-    mean = matmul(T.full([*batch, 1, height], bool(center) / height, x.dtype), x)
+    mean = matmul(x.new_full([*batch, 1, height], bool(center) / height), x)
 
     def projected(basis: Tensor) -> Tensor:
         return matmul(basis.mT, x) - basis.sum(-2).unsqueeze(-1) * mean
@@ -41,7 +41,7 @@ def pca_lowrank(
     def range_of(directions: Tensor) -> Tensor:
         return linalg.qr(matmul(x, directions) - mean @ directions)[0]
 
-    basis = range_of(T.randn([*batch, width, q], x.dtype))
+    basis = range_of(T.randn([*batch, width, q], x.dtype, device=x.place))
     for _ in range(niter):
         basis = range_of(linalg.qr(projected(basis).mT)[0])
     u, s, vh = linalg.svd(projected(basis))

@@ -16,7 +16,7 @@ from sampan import tensor as T
 from sampan.engine.eager.tensor import Size, Tensor
 from sampan.engine.ops import movement
 from sampan.geometric.math import reduce_rows, rows_at
-from sampan.sparse._positions import coordinates_of, keys_of, merged
+from sampan.sparse._positions import coordinates_of, counting, keys_of, merged
 from sampan.tensor.postponing import known
 
 
@@ -62,7 +62,7 @@ class SparseTensor(Tensor):
             "this function does not take a sparse tensor; use paddle.sparse, or to_dense() first"
         )
 
-    _storage = _type  # type: ignore[assignment]
+    _storage = _type
 
     @property
     def shape(self) -> Size:
@@ -120,6 +120,9 @@ class SparseTensor(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self._with(copy.deepcopy(self._values, memo))
+
+    def __format__(self, format_spec: str) -> str:
+        return object.__format__(self, format_spec)
 
     def __repr__(self) -> str:
         names = ("crows", "cols", "values") if self._is_csr else ("indices", "values")
@@ -191,7 +194,7 @@ def without_dense_axes(x: SparseTensor) -> SparseTensor:
     width = math.prod(x._values.shape[1:])
     if x._values.ndim == 1:
         return x
-    keys = (x._keys().unsqueeze(1) * width + T.arange(width)).flatten()
+    keys = (x._keys().unsqueeze(1) * width + counting(width)).flatten()
     indices = coordinates_of(keys, x._shape).astype(x._indices.dtype)
     return SparseTensor(indices, x._values.flatten(), x._shape, False, x._coalesced)
 
@@ -269,9 +272,8 @@ def indices(x: Tensor) -> Tensor:
 def crows(x: Tensor) -> Tensor:
     """For each matrix of a CSR tensor, where each row's values start, and where the last end."""
     x = sparse_only("crows", x, True)
-    rows = T.arange(math.prod(x._shape[:-2])).unsqueeze(1) * x._shape[-2] + T.arange(
-        x._shape[-2] + 1
-    )
+    matrices, height = math.prod(x._shape[:-2]), x._shape[-2]
+    rows = counting(matrices).unsqueeze(1) * height + counting(height + 1)
     starts = T.searchsorted(x._keys(range(x.ndim - 1)), rows)
     return (starts - starts[:, :1]).flatten().astype(x._indices.dtype)
 

@@ -26,7 +26,7 @@ class AbsTransform(Transform):
         return -y, y
 
     def _inverse_log_det_jacobian(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        return T.zeros([], y.dtype), T.zeros([], y.dtype)
+        return y.new_zeros([]), y.new_zeros([])
 
 
 class AffineTransform(Transform):

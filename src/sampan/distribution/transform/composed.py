@@ -39,7 +39,7 @@ class ChainTransform(Transform):
         return functools.reduce(lambda y, t: t.inverse(y), reversed(self.transforms), y)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        total, rank = T.zeros([], x.dtype), self._domain.event_rank
+        total, rank = x.new_zeros([]), self._domain.event_rank
         for t in self.transforms:
             total = total + _stretch(t, x, rank - t._domain.event_rank)
             x, rank = t.forward(x), rank + t._codomain.event_rank - t._domain.event_rank

@@ -73,8 +73,9 @@ class MaxPool3D(Configured):
 def _normalized(layer: Any, x: Tensor) -> Tensor:
     x = sparse_only(type(layer).__name__, x, False)
     state = layer._mean, layer._variance, layer.weight, layer.bias
-    options = layer.training, layer._momentum, layer._epsilon, "NC", layer._use_global_stats
-    return x._with(batch_norm(x._values, *state, *options))
+    options = layer.training, layer._momentum, layer._epsilon
+    fixed = layer._use_global_stats
+    return x._with(batch_norm(x._values, *state, *options, "NC", use_global_stats=fixed))
 
 
 class BatchNorm(nn.BatchNorm1D):
@@ -111,7 +112,7 @@ class BatchNorm(nn.BatchNorm1D):
 class SyncBatchNorm(nn.SyncBatchNorm):
     """`BatchNorm`, whose batch is that of all processes: here, of this one."""
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         return _normalized(self, x)
 
     @classmethod

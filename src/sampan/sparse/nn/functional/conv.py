@@ -66,15 +66,13 @@ def _slid(
         ]
     sources, targets = map(np.concatenate, zip(*meetings, strict=True))
     results = own if keeps_sites else np.unique(targets)
-    targets = upload_beside(keys, np.searchsorted(results, targets))
+    rows = upload_beside(keys, np.searchsorted(results, targets))
     terms = rows_at("sparse.conv", values, upload_beside(keys, sources))
     if weight is not None:
         parts = terms.split([len(sites) for sites, _ in meetings])
         terms = T.concat(list(map(T.matmul, parts, weight.flatten(0, -3).unbind())))
     how = "max" if weight is None else "sum"
-    return upload_beside(keys, results), reduce_rows(
-        "sparse.conv", terms, targets, len(results), how
-    )
+    return upload_beside(keys, results), reduce_rows("sparse.conv", terms, rows, len(results), how)
 
 
 def _over_windows(
