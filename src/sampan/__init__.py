@@ -29,6 +29,7 @@ _HOMES = {
         get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu set_device NPUPlace is_compiled_with_npu""",
+    "sampan.device.place": "XPUPinnedPlace",
     "sampan.framework": """disable_signal_handler disable_static enable_static get_default_dtype
         get_flags in_dynamic_mode seed set_default_dtype set_flags""",
     "sampan.framework.io": "load save",

@@ -290,6 +290,12 @@ CASES = [
         lambda x, y: np.where(np.eye(3, 4, 1), y[:, None], x),
         normals([(3, 4), (3,)]),
     ),
+    Case(
+        "sgn_of_complex",
+        lambda x, y: paddle.sgn(x + y * 1j).real(),
+        lambda x, y: x / np.hypot(x, y),
+        normals([(3,), (3,)]),
+    ),
     Case("pdist", paddle.pdist, scipy.spatial.distance.pdist, normals([(4, 3)])),
     *(
         Case(

@@ -176,9 +176,16 @@ CASES = [
         lambda x: x.sum((0, 2))[:, None],
         block,
     ),
-    together("norm", lambda x, axis: paddle.norm(x, axis=axis), p_norm(2)),
+    together("norm", lambda x, axis: paddle.norm(x, "fro", axis), p_norm(2)),
     together("norm_1", lambda x, axis: paddle.linalg.vector_norm(x, 1, axis), p_norm(1)),
     together("norm_3", lambda x, axis: paddle.linalg.vector_norm(x, 3, axis), p_norm(3)),
+    Case(
+        "norm_of_two_axes",
+        lambda x: paddle.norm(x, axis=[0, 1]),
+        lambda x: np.linalg.norm(x, 2),
+        matrix,
+        1,
+    ),
     Case("norm_inf", lambda x: paddle.norm(x, np.inf), lambda x: abs(x).max(), matrix),
     Case(
         "matrix_norms",

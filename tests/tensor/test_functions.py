@@ -318,3 +318,23 @@ def test_a_product_of_8_bit_floats_is_in_half_precision():
     x = paddle.to_tensor([[1.0, -2.0], [0.5, 4.0]]).astype("float8_e4m3fn")
     result = paddle.linalg.fp8_fp8_half_gemm_fused(x, x, transpose_y=True, scale=2, act="relu")
     assert (result.dtype, result.tolist()) == (paddle.float16, [[10, 0], [0, 32.5]])
+
+
+@pytest.mark.parametrize(
+    ("call", "dtype", "expected"),
+    [
+        (lambda t: paddle.round(t([1.6 - 2.5j])), "complex64", [2 - 2j]),
+        (lambda t: paddle.nan_to_num(t([complex(np.nan, 1)])), "complex64", [1j]),
+        (lambda t: paddle.angle(t([-0.0, 2.0, -1.0])), "float32", [0, 0, np.pi]),
+        (lambda t: paddle.atan2(t([1]), t([0])), "float64", [np.pi / 2]),
+        (lambda t: paddle.copysign(t([2, -3]), t([-0.0, 1.0])), "int64", [-2, 3]),
+        (lambda t: paddle.linspace(0.7, 10.7, 4, "int32"), "int32", [0, 3, 6, 10]),
+        (lambda t: paddle.einsum("iJ,j", t([[1, 2]]), t([3, 4])), "int64", [11]),
+        (lambda t: paddle.median(paddle.ones([0, 2]), 0), "float32", [np.nan, np.nan]),
+        (lambda t: paddle.linalg.matrix_rank(paddle.ones([0, 2])), "int64", 0),
+        (lambda t: paddle.tensor.creation.cauchy_(t([1.0]), 2, 0), "float32", [2]),
+    ],
+)
+def test_corners_where_paddle_decides(call, dtype, expected):
+    result = call(paddle.to_tensor).numpy()
+    np.testing.assert_array_equal(result, np.array(expected, dtype), strict=True)

@@ -3,6 +3,7 @@
 from sampan.lazy import lazy_names as _lazy_names
 
 _HOMES = {
+    "sampan.base.dense_tensor": "DenseTensor",
     "sampan.base.dygraph.base": "disable_dygraph enable_dygraph",
     "sampan.base.framework": "in_dygraph_mode",
     "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace XPUPlace

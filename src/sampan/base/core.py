@@ -93,6 +93,8 @@ _HOMES = {
         get_available_device is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu NPUPlace is_compiled_with_npu""",
+    "sampan.base.dense_tensor": "DenseTensor",
+    "sampan.device.place": "XPUPinnedPlace",
     "sampan.static": "Scope",
 }
 __getattr__, __dir__ = _lazy_names(

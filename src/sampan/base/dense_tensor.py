@@ -5,6 +5,8 @@ from __future__ import annotations
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.static.scope import ScopeTensor
 
+DenseTensor = ScopeTensor
+
 
 class TensorHandle(ScopeTensor):
     """A scope's kind of handle, on a tensor of dynamic mode, which shows whatever it is given."""

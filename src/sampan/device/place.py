@@ -44,9 +44,19 @@ class Place:
         """Whether this is an XPU."""
         return self._kind == "xpu"
 
+    def is_xpu_pinned_place(self) -> bool:
+        """Whether this is host memory that an XPU can reach."""
+        return self._kind == "xpu_pinned"
+
+    def set_place(self, other: Place) -> None:
+        """Name the same device as another place."""
+        if any(self is shared for shared in _PLACES.values()):
+            raise ValueError(f"set_place: all tensors there share this {self}; make your own Place")
+        self._kind, self._index = other._kind, other._index
+
     def is_custom_place(self) -> bool:
         """Whether this is a plug-in device."""
-        return self._kind not in ("cpu", "gpu", "gpu_pinned", "xpu")
+        return self._kind not in ("cpu", "gpu", "gpu_pinned", "xpu", "xpu_pinned")
 
     def get_device_id(self) -> int:
         """The device's number among those of its kind."""
@@ -65,7 +75,7 @@ class Place:
         return self._kind
 
     get_device_type = custom_device_type
-    gpu_device_id = xpu_device_id = custom_device_id = get_device_id
+    gpu_device_id = ipu_device_id = xpu_device_id = custom_device_id = get_device_id
 
 
 class CPUPlace(Place):
@@ -94,6 +104,13 @@ class XPUPlace(Place):
 
     def __init__(self, device_id: int) -> None:
         super().__init__("xpu", device_id)
+
+
+class XPUPinnedPlace(Place):
+    """Host memory that an XPU can reach."""
+
+    def __init__(self) -> None:
+        super().__init__("xpu_pinned")
 
 
 class CustomPlace(Place):

@@ -11,12 +11,13 @@ from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import captures
 from sampan.engine.eager.tensor import Tensor, upload
 from sampan.tensor.postponing import known, postponable
-from sampan.tensor.variants import aliased
+from sampan.tensor.variants import aliased, also_from_siblings
 
 __all__ = [
     "is_complex", "is_empty", "is_floating_point", "is_integer", "is_tensor", "numel", "rank",
     "shape",
 ]  # fmt: skip
+__getattr__ = also_from_siblings(__name__)
 
 
 def _tensor(caller: str, x: Any) -> Tensor:

@@ -35,7 +35,7 @@ from sampan.tensor.triangles import (
     triu_,
     triu_indices,
 )
-from sampan.tensor.variants import aliased
+from sampan.tensor.variants import aliased, also_from_siblings
 
 __all__ = [
     "arange",
@@ -71,6 +71,7 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]  # fmt: skip
+__getattr__ = also_from_siblings(__name__)
 
 
 def _on_host(data: Any) -> Any:
@@ -358,6 +359,8 @@ def linspace(
     """`num` evenly spaced numbers, of which the first is `start` and the last is `stop`."""
     (num,) = new_type("linspace", as_int(num, "linspace: num"), dtype).shape
     first, last, gaps = _wide_scalar(start), _wide_scalar(stop), max(num - 1, 1)
+    if dtype_or_default(dtype).is_integer:
+        first, last = elementwise.trunc(first), elementwise.trunc(last)
     position = creation.arange(0, 1, count=num, dtype=dtypes.float64)
     values = elementwise.where(position == gaps, last, position * (last - first) / gaps + first)
     result = elementwise.cast(values, dtype=dtype_or_default(dtype))

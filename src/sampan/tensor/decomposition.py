@@ -39,6 +39,11 @@ def _rounding_level(x: Tensor) -> float:
     return float(dtypes.float_limits(x.dtype).eps) * max(known(x.shape[-2:]))
 
 
+def _largest(sizes: Tensor) -> Tensor:
+    """Along the last axis; 0 if that is empty."""
+    return (reduction.max if sizes.shape[-1] else reduction.sum)(sizes, -1)
+
+
 def inverse(x: Tensor, name: str | None = None) -> Tensor:
     """The inverse of each matrix."""
     return decomposition.inverse(x)
@@ -151,7 +156,7 @@ def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | Non
         vh = adjoint(u)
     else:
         u, s, vh = svd(x)
-    kept = abs(s) > reduction.max(abs(s), -1, keepdim=True) * rcond
+    kept = abs(s) > movement.unsqueeze(_largest(abs(s)), axes=(-1,)) * rcond
     inverted = movement.unsqueeze(where(kept, 1 / where(kept, s, 1), 0), axes=(-2,))
     return matmul(adjoint(vh) * inverted, adjoint(u))
 
@@ -172,7 +177,7 @@ def matrix_rank(
     if rtol is None:
         usual = _rounding_level(x)
         rtol = usual if atol is None else where(elementwise.greater_than(atol, 0), 0.0, usual)
-    limit = elementwise.maximum(reduction.max(s, -1) * rtol, 0 if atol is None else atol)
+    limit = elementwise.maximum(_largest(s) * rtol, 0 if atol is None else atol)
     return reduction.sum(s > movement.unsqueeze(limit, axes=(-1,)), -1)
 
 

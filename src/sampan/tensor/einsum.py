@@ -15,7 +15,7 @@ __all__ = ["einsum"]
 
 Label = str | int  # an ellipsis's axes are numbered from its end: -1, -2...
 
-_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_TERM = re.compile(r"([a-z]*)(\.\.\.)?([a-z]*)")
 
 
 class _Factor(NamedTuple):
@@ -138,10 +138,10 @@ def _labels(term: str, ndim: int | None, broadcast: int = 0) -> list[Label]:
 
 @as_operator("einsum")
 def einsum(equation: str, *operands: Tensor) -> Tensor:
-    """A sum of products in Einstein's notation, such as "bij,bjk->bik"."""
+    """A sum of products in Einstein's notation, such as "bij,bjk->bik"; case means nothing."""
     if len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
-    inputs, arrow, result = equation.replace(" ", "").partition("->")
+    inputs, arrow, result = equation.lower().replace(" ", "").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(operands):
         raise ValueError(f"einsum: {equation!r} needs {len(terms)} operands, not {len(operands)}")

@@ -15,14 +15,14 @@ from sampan.tensor.manipulation import atleast_2d, diagonal, known_extent, ravel
 from sampan.tensor.math import clip, same_shape
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.reduction import converted, sum
-from sampan.tensor.variants import aliased, also_from, in_place, rebinding, with_out
+from sampan.tensor.variants import aliased, also_from_siblings, in_place, rebinding, with_out
 
 __all__ = [
     "addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "corrcoef", "cov", "cross", "dot", "ger",
     "inner", "kron", "matmul", "matrix_transpose", "mm", "multi_dot", "mv", "outer", "t", "t_",
     "tensordot", "vander", "vecdot",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "norms", "decomposition", "factors", "manipulation", "stat")
+__getattr__ = also_from_siblings(__name__)
 
 
 @with_out
@@ -82,7 +82,7 @@ def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The sum of conj(x) * y along an axis."""
-    return reduction.sum_(parts.conj(x) * y, axes=(axis,), keepdim=False)
+    return sum(parts.conj(x) * y, axis)
 
 
 def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:

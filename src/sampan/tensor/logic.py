@@ -12,7 +12,7 @@ from sampan.engine.ops import creation, elementwise, reduction
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.math import binary, same_shape
 from sampan.tensor.ops import as_float, unary
-from sampan.tensor.variants import aliased, deliver, in_place
+from sampan.tensor.variants import aliased, also_from_siblings, deliver, in_place
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_and_", "bitwise_invert", "bitwise_invert_", "bitwise_not",
@@ -23,6 +23,7 @@ __all__ = [
     "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_",
     "logical_xor", "logical_xor_", "lt", "ne", "not_equal", "not_equal_", "signbit",
 ]  # fmt: skip
+__getattr__ = also_from_siblings(__name__)
 
 equal = binary(elementwise.equal, "x == y")
 not_equal = binary(elementwise.not_equal, "x != y")

@@ -13,7 +13,7 @@ from sampan.engine.ops import complex as parts
 from sampan.engine.ops import elementwise, movement, rearrangement, rules
 from sampan.tensor.arguments import AxesLike, IntLike, ShapeLike, as_axes, as_int, as_ints
 from sampan.tensor.postponing import known, postponable
-from sampan.tensor.variants import aliased, also_from, overloaded, packing, rebinding
+from sampan.tensor.variants import aliased, also_from_siblings, overloaded, packing, rebinding
 
 __all__ = [
     "as_complex", "as_real", "as_strided", "atleast_1d", "atleast_2d", "atleast_3d",
@@ -24,7 +24,7 @@ __all__ = [
     "tolist", "transpose", "transpose_", "unflatten", "unfold", "unsqueeze", "unsqueeze_", "view",
     "view_as", "view_as_complex", "view_as_real",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "joining", "gathering", "search", "linalg", "array", "creation")
+__getattr__ = also_from_siblings(__name__)
 
 _WHOLE = (None, None, None)
 

@@ -16,7 +16,7 @@ from sampan.engine.ops.movement import reshape
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import Number, as_ints
 from sampan.tensor.ops import as_float, stanh
-from sampan.tensor.variants import aliased, also_from, deliver, in_place, with_out
+from sampan.tensor.variants import aliased, also_from_siblings, deliver, in_place, with_out
 
 __all__ = [
     "add", "add_", "add_n", "atan2", "bitwise_left_shift", "bitwise_left_shift_",
@@ -27,17 +27,7 @@ __all__ = [
     "minimum", "mod", "mod_", "mul", "mul_", "multiply", "multiply_", "pow", "pow_", "remainder",
     "remainder_", "scale", "scale_", "sub", "sub_", "subtract", "subtract_", "true_divide",
 ]  # fmt: skip
-__getattr__ = also_from(
-    __name__,
-    "ops",
-    "reduction",
-    "logic",
-    "linalg",
-    "special",
-    "gathering",
-    "search",
-    "decomposition",
-)
+__getattr__ = also_from_siblings(__name__)
 
 Operand = Tensor | Number
 
@@ -60,13 +50,27 @@ def binary(op: Operation, meaning: str) -> Callable[..., Tensor]:
     return with_out(function)
 
 
-atan2 = binary(elementwise.atan2, "The angle of the point (y, x)")
-copysign = binary(elementwise.copysign, "The magnitude of `x` with the sign of `y`")
 floor_divide = binary(elementwise.floor_divide, "The quotient, rounded down")
 maximum = binary(elementwise.maximum, "The larger of `x` and `y`, or NaN if either is")
 minimum = binary(elementwise.minimum, "The smaller of `x` and `y`, or NaN if either is")
 multiply = binary(elementwise.multiply, "The product")
 remainder = binary(elementwise.remainder, "The remainder, with the sign of `y`")
+
+
+@with_out
+def atan2(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
+    """The angle of the point (y, x); that of integers is a float64."""
+    if all(isinstance(z, Tensor) and z.dtype.is_integer for z in (x, y)):
+        x, y = cast(x, dtype=dtypes.float64), cast(y, dtype=dtypes.float64)
+    return elementwise.atan2(x, y)
+
+
+@with_out
+def copysign(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
+    """The magnitude of `x` with the sign of `y`, in the dtype of `x` if that is whole."""
+    if x.dtype.kind == "i":
+        return where(elementwise.copysign(1.0, y) < 0, -abs(x), abs(x))
+    return elementwise.copysign(x, y) if x.dtype.is_float else elementwise.assign(x)
 
 
 @with_out

@@ -141,6 +141,8 @@ class _Methods(Tensor):
     def __rmatmul__(self, other: Any) -> Tensor:
         return _as_partner(other, self).matmul(self)
 
+    __div__, __rdiv__ = Tensor.__truediv__, Tensor.__rtruediv__
+
     def __pos__(self) -> Tensor:
         return self
 

@@ -13,6 +13,10 @@ from sampan.engine.ops import rules
 _NOT_TENSORS = (np.ndarray, np.generic, list, tuple, dict, str, int, float, type(None))
 
 
+class _NotATensor(ValueError, TypeError):
+    """Paddle raises the first in dynamic mode and the second in static mode."""
+
+
 def _raised_in(error: Exception) -> str:
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     return str(frame.f_globals.get("__name__"))
@@ -33,6 +37,6 @@ def clarify(error: Exception, caller: str) -> None:
     module = _raised_in(error)
     if isinstance(error, AttributeError):
         if module.startswith("sampan.") and (kind := _taken_for_tensor(error)):
-            raise ValueError(f"{caller}: expected a tensor, but got {kind}") from error
+            raise _NotATensor(f"{caller}: expected a tensor, but got {kind}") from error
     elif module == rules.__name__ and not re.match(r"\w+: ", str(error)):
         error.args = (f"{caller}: {error}",)

@@ -99,9 +99,10 @@ def norm(
     dtype: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """A matrix norm along two axes; otherwise a vector norm, along one axis or of all elements."""
+    """A matrix norm along two axes, or else a vector norm; by default the 2-norm of either."""
     x, axes = converted(x, dtype), as_axes(axis)
-    if p is None or p == "fro":
+    p = 2 if p is None else p
+    if p == "fro":
         result = vector_norm(x, 2, axes, keepdim)
     elif isinstance(p, str) or (axes is not None and len(axes) == 2):
         result = matrix_norm(x, p, axes or range(x.ndim), keepdim)

@@ -9,6 +9,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import activation, elementwise, rules
 from sampan.engine.ops import complex as parts
+from sampan.engine.ops.complex_parts import from_parts
 from sampan.engine.ops.elementwise import cast, where
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.variants import in_place, with_out
@@ -80,6 +81,8 @@ tanh = unary(elementwise.tanh, "The hyperbolic tangent")
 @with_out
 def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """Each element rounded to some decimal places; ties go to the even neighbour."""
+    if x.dtype.is_complex:
+        return from_parts(round(parts.real(x), decimals), round(parts.imag(x), decimals))
     if decimals == 0 or (decimals > 0 and x.dtype.is_integer):
         return elementwise.round_(x)
     wide = elementwise.widen(x) if x.dtype.kind in "fc" else cast(x, dtype=dtypes.float64)
@@ -110,6 +113,9 @@ def positive(x: Tensor, name: str | None = None) -> Tensor:
 
 def angle(x: Tensor, name: str | None = None) -> Tensor:
     """The argument of each complex number, in radians."""
+    if not x.dtype.is_complex:  # a step, on which -0.0 is not negative
+        signs = elementwise.sign(as_float(x))
+        return (abs(signs) - signs) * (math.pi / 2)
     return elementwise.atan2(parts.imag(x), parts.real(x))
 
 
@@ -152,6 +158,8 @@ def nan_to_num(
     name: str | None = None,
 ) -> Tensor:
     """`x` with NaN and the infinities replaced; by default, the latter by the extreme numbers."""
+    if x.dtype.is_complex:
+        return from_parts(*(nan_to_num(z, nan, posinf, neginf) for z in (real(x), imag(x))))
     if not x.dtype.is_float:
         return elementwise.assign(x)
     largest = float(dtypes.float_limits(x.dtype).max)

@@ -18,14 +18,14 @@ from sampan.tensor.gathering import select, take_along_axis
 from sampan.tensor.manipulation import along, or_flattened, ravel
 from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted
-from sampan.tensor.variants import aliased, also_from, with_out
+from sampan.tensor.variants import aliased, also_from_siblings, with_out
 
 __all__ = [
     "argmax", "argmin", "argsort", "argwhere", "bucketize", "cummax", "cummin", "isin", "kthvalue",
     "mode", "msort", "nonzero", "searchsorted", "sort", "topk", "unique", "unique_consecutive",
     "where", "where_",
 ]  # fmt: skip
-__getattr__ = also_from(__name__, "gathering", "random")
+__getattr__ = also_from_siblings(__name__)
 
 
 def _index_dtype(dtype: Any, caller: str) -> DType:

@@ -21,12 +21,13 @@ from sampan.tensor.ops import as_float
 from sampan.tensor.postponing import postponable
 from sampan.tensor.reduction import converted, count_nonzero
 from sampan.tensor.search import argsort, chosen
-from sampan.tensor.variants import Function, aliased, with_out
+from sampan.tensor.variants import Function, aliased, also_from_siblings, with_out
 
 __all__ = [
     "bincount", "histogram", "histogram_bin_edges", "histogramdd", "mean", "median", "nanmedian",
     "nanquantile", "quantile", "std", "var",
 ]  # fmt: skip
+__getattr__ = also_from_siblings(__name__)
 
 
 @with_out
@@ -101,8 +102,8 @@ class _Samples:
         self.kept = axes if keepdim else ()
         moved = moveaxis(x, axes, range(-len(axes), 0))
         self.values = movement.flatten(moved, first=-len(axes), last=-1)
-        if self.values.shape[-1] == 0:
-            raise ValueError(f"a tensor of shape {list(x.shape)} has no median or quantile")
+        if self.values.shape[-1] == 0:  # the middle of nothing is NaN
+            self.values = reduction.mean(as_float(self.values), axes=(-1,), keepdim=True)
         # NaN sorts last, so the rank of the last number says how many there are.
         self.top = elementwise.maximum(count_nonzero(~isnan(self.values), -1, True) - 1, 0)
         self.spoilt = None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -43,6 +43,8 @@ _ALIASES = {
     "other": ("y",),
     "exponent": ("y",),
     "mat2": ("y",),
+    "x1": ("x",),
+    "x2": ("y",),
     "vec2": ("y",),
     "dim": ("axis", "axes"),
     "dims": ("axis", "repeat_times"),
@@ -202,14 +204,11 @@ def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return _in_place_twin(call, function)
 
 
-def also_from(module: str, *siblings: str) -> Callable[[str], Any]:
+def also_from_siblings(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`, for names that Paddle keeps there and Sampan in its siblings."""
 
     def find(name: str) -> Any:
-        for sibling in () if name.startswith("_") else siblings:
-            home = importlib.import_module(f"sampan.tensor.{sibling}")
-            if name in home.__all__:
-                return getattr(home, name)
-        missing(module, name)
+        found = vars(sys.modules["sampan.tensor"]).get(name)
+        return found if inspect.isfunction(found) else missing(module, name)
 
     return find

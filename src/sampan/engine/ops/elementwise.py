@@ -11,6 +11,7 @@ from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import Node, const, elementwise
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops import rules
+from sampan.engine.ops.complex import conj
 from sampan.engine.ops.operation import Operation, Rule, Value, operation
 
 # Conversions and selection
@@ -340,13 +341,21 @@ def absolute(x: Node) -> Node:
     return x if x.dtype.kind in "bu" else elementwise("abs", x)
 
 
-@operation(rules.same_type)
+@operation(rules.same_type, holomorphic=False)
 def sign(x: Node) -> Node:
     if x.dtype.is_complex:
         return select(x.eq(0), x, x / elementwise("abs", x))
     return select(x > 0, 1, select(x < 0, -1, x))
 
 
-sign.derive(x=_no_slope)
+def _sign_gradient(g: Value, x: Value) -> Value:
+    if not x.dtype.is_complex:
+        return _no_slope(g)
+    zero = equal(x, 0)
+    # Only the part of `g` that turns the direction counts.
+    return where(zero, 0, g - square(sign(x)) * conj(g)) / where(zero, 1, 2 * absolute(x))
+
+
+sign.derive(x=_sign_gradient)
 absolute.derive(x=lambda g, x: g * sign(x))
 copysign.derive(x=lambda g, x, out: g * sign(x) * sign(out))
