@@ -69,3 +69,11 @@ def lazy_names(
         return sorted({*vars(module), *homes, *submodules})
 
     return find, names
+
+
+def also_called(module: str, *names: str) -> None:
+    """Let a module be imported under other full names, for what Paddle keeps in several."""
+    for name in names:
+        package, _, last = name.rpartition(".")
+        sys.modules[name] = sys.modules[module]
+        setattr(sys.modules[package], last, sys.modules[module])

@@ -192,3 +192,21 @@ def test_a_vector_of_zeros_normalizes_with_a_finite_gradient():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(images())
+
+
+@pytest.mark.parametrize("kernel", [None, 2])
+def test_fractional_pooling_draws_new_bins_and_tells_where_the_maxima_were(kernel):
+    x, pool = paddle.randn([1, 2, 5, 11, 13]), nn.FractionalMaxPool3D([2, 7, 5], kernel, None, True)
+    masks = set()
+    for _ in range(12):
+        y, mask = pool(x)
+        found = paddle.take_along_axis(x.flatten(2), mask.flatten(2), 2)
+        assert found.tolist() == y.flatten(2).tolist()
+        masks.add(mask.numpy().tobytes())
+    assert len(masks) > 1
+
+
+def test_assigning_a_state_takes_its_dtypes():
+    layer, given = nn.Linear(2, 2), nn.Linear(2, 2).double()
+    layer.load_state_dict(given.state_dict(), assign=True)
+    np.testing.assert_array_equal(layer.weight.numpy(), given.weight.numpy(), strict=True)

@@ -66,6 +66,12 @@ def lookups(d):
 IMAGES = (2, 4, 3, 2), (3, 70, 13, 15)
 IMAGES_LAST = (2, 3, 2, 4), (3, 13, 15, 70)
 
+
+def rms(x, weight):
+    inverse = 1 / np.sqrt((x * x).mean(1) + 1e-5)
+    return x * inverse[:, None] * weight, inverse
+
+
 CASES = [
     Case(
         "linear",
@@ -154,5 +160,11 @@ CASES = [
         lambda x: F.local_response_norm(x, 4, 0.5, k=2.0),
         lambda x: damped(x, 4),
         lambda d: [d.normal(*d.pick(*IMAGES))],
+    ),
+    Case(
+        "rms_norm",
+        lambda x, w: F.rms_norm(x, 19, w),
+        rms,
+        lambda d: [d.normal(d.rows, 19), d.normal(19)],
     ),
 ]

@@ -170,6 +170,14 @@ DEPTHWISE = (3, 3, 3), (70, 70, 70)
 MULTIPLIED = (2, 4, 2), (35, 70, 35)
 MASK, PADDED = {"return_mask": True}, {"exclusive": False}
 
+
+def fractional(x):
+    # 7 rows in 5 bins and 25 columns in 8, as Paddle cuts them for this `random_u`.
+    return np.maximum.reduceat(
+        np.maximum.reduceat(x, [0, 1, 3, 4, 6], 2), [0, 3, 6, 9, 12, 15, 19, 22], 3
+    )
+
+
 CASES = [
     conv("conv1d", [3], *DENSE, padding=1),
     conv("conv1d_nlc", [3], *GROUPED, last=True, stride=2, dilation=2, padding=[3, 0]),
@@ -244,5 +252,11 @@ CASES = [
         lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2, output_size=x.shape),
         only_maxima,
         lambda d: [d.distinct(*shape_of(d, d.pick(2, 70), 2))],
+    ),
+    Case(
+        "fractional_max_pool2d",
+        lambda x: F.fractional_max_pool2d(x, [5, 8], random_u=0.3),
+        fractional,
+        lambda d: [d.distinct(2, d.rows, 7, 25)],
     ),
 ]

@@ -32,7 +32,7 @@ _BOUNDS = indexing.Bounds("adaptive pooling", wraps=False)
 
 
 @functools.lru_cache(maxsize=1024)
-def _bin_counts(caller: str, size: Any, extents: Shape) -> Shape:
+def bin_counts(caller: str, size: Any, extents: Shape) -> Shape:
     size = size if isinstance(size, tuple) else (size,) * len(extents)
     if len(size) == len(extents):
         size = tuple(known([e])[0] if n is None else n for n, e in zip(size, extents, strict=True))
@@ -69,7 +69,7 @@ def bin_averages(rank: int, x: Tensor, output_size: Any, data_format: str) -> Te
     spatial.require_rank(caller, x, rank + 2)
     first = 1 if last else 2
     extents = x._type.shape[first : first + rank]
-    counts = _bin_counts(caller, spatial.frozen(output_size), extents)
+    counts = bin_counts(caller, spatial.frozen(output_size), extents)
     if max(counts) == 1:
         return reduction.mean(x, axes=tuple(range(first, first + rank)), keepdim=True)
     wide = elementwise.widen(spatial.to_channels_first(x) if last else x)
@@ -98,7 +98,7 @@ def bin_maxima(rank: int, x: Tensor, output_size: Any, return_mask: bool) -> Any
     caller = f"adaptive_max_pool{rank}d"
     spatial.require_rank(caller, x, rank + 2)
     extents = x._type.shape[2:]
-    counts = _bin_counts(caller, spatial.frozen(output_size), extents)
+    counts = bin_counts(caller, spatial.frozen(output_size), extents)
     if max(counts) == 1:
         y, mask = _global_maxima(x)
         return (y, mask) if return_mask else y

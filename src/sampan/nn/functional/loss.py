@@ -42,12 +42,13 @@ __all__ = [
 ]
 
 # Paddle keeps these here too.
-_MARGIN_LOSSES = """
+_OTHER_LOSSES = """
     cosine_embedding_loss hinge_embedding_loss margin_ranking_loss multi_margin_loss
-    triplet_margin_loss triplet_margin_with_distance_loss
+    triplet_margin_loss triplet_margin_with_distance_loss multi_label_margin_loss npair_loss
+    adaptive_log_softmax_with_loss hsigmoid_loss margin_cross_entropy ctc_loss rnnt_loss
 """
 __getattr__, __dir__ = _lazy_names(
-    __name__, dict.fromkeys(_MARGIN_LOSSES.split(), "sampan.nn.functional.margin_loss")
+    __name__, dict.fromkeys(_OTHER_LOSSES.split(), "sampan.nn.functional")
 )
 
 _CROSS_ENTROPY = Bounds("cross_entropy", IndexError, wraps=False)

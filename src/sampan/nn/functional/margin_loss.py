@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Callable
 
 from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir import dtypes
 from sampan.engine.ops.activation import relu
-from sampan.engine.ops.creation import coordinates
+from sampan.engine.ops.creation import coordinates, zeros_like
 from sampan.engine.ops.elementwise import cast, minimum, rsqrt, square, where
-from sampan.engine.ops.indexing import Bounds, take, take_along
-from sampan.engine.ops.reduction import max_, mean
+from sampan.engine.ops.indexing import Bounds, put_along, take, take_along
+from sampan.engine.ops.reduction import cumsum, mean
+from sampan.nn.functional.distance import pairwise_distance
 from sampan.nn.functional.loss import (
     check_class_weight,
+    cross_entropy,
     in_dtype_of,
     label_column,
     reduced,
@@ -25,7 +28,9 @@ __all__ = [
     "cosine_embedding_loss",
     "hinge_embedding_loss",
     "margin_ranking_loss",
+    "multi_label_margin_loss",
     "multi_margin_loss",
+    "npair_loss",
     "triplet_margin_loss",
     "triplet_margin_with_distance_loss",
 ]
@@ -92,7 +97,7 @@ def multi_margin_loss(
     """By how much the other classes come within `margin` of the label's score, to the power p."""
     what = "multi_margin_loss"
     bounds = Bounds(what, wraps=False)
-    column = label_column(what, label, input, 1)
+    column = cast(label_column(what, label, input, 1), dtype=dtypes.int64)
     excess = relu(input - take_along(input, column, axis=1, bounds=bounds) + margin) ** p
     if weight is not None:
         check_class_weight(what, weight, input, 1)
@@ -101,18 +106,35 @@ def multi_margin_loss(
     return reduced(what, mean(others, axes=(1,), keepdim=False), reduction)
 
 
-def _distance(p: float, epsilon: float) -> Callable[[Tensor, Tensor], Tensor]:
-    def distance(x: Tensor, y: Tensor) -> Tensor:
-        gaps = abs(x - y + epsilon)
-        if p == math.inf:
-            return max_(gaps, axes=(-1,), keepdim=False)
-        if p == 0:
-            return sum_along(cast(gaps != 0, dtype=gaps.dtype), -1)
-        total = sum_along(gaps**p, -1)
-        same = total == 0  # where the root has no finite slope
-        return where(same, 0, where(same, 1, total) ** (1 / p))
+def multi_label_margin_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """By how much the other classes come within 1 of those that a row lists before its first -1."""
+    what = "multi_label_margin_loss"
+    if input.ndim != 2:
+        raise ValueError(f"{what}: needs a matrix, but got the shape {list(input.shape)}")
+    require_same_shape(what, input, label)
+    bounds = Bounds(what, ValueError, wraps=False)
+    listed = cumsum(cast(label == -1, dtype=dtypes.int64), axis=1) == 0
+    classes, ones = where(listed, label, 0), cast(listed, dtype=dtypes.int64)
+    mentions = put_along(zeros_like(ones), classes, ones, axis=1, combine="add", bounds=bounds)
+    own = take_along(input, classes, axis=1, bounds=bounds)
+    excess = relu(input[:, None] - own[..., None] + 1)
+    counted = where(listed[..., None] & (mentions == 0)[:, None], excess, 0)
+    return reduced(what, mean(sum_along(counted, 1), axes=(1,), keepdim=False), reduction)
 
-    return distance
+
+def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
+    """The cross-entropy of each anchor's products with all positives, plus a penalty on norms."""
+    what = "npair_loss"
+    require_same_shape(what, anchor, positive)
+    if anchor.ndim != 2 or 0 in anchor._type.shape:
+        raise ValueError(f"{what}: needs matrices with elements, not {list(anchor.shape)}")
+    classes = labels.reshape([-1])
+    alike = in_dtype_of(classes[:, None] == classes, anchor)
+    loss = cross_entropy(anchor @ positive.T, alike / sum_along(alike, 1, True), soft_label=True)
+    squares = sum_along(square(anchor) + square(positive), 1)
+    return loss + reduced(what, squares, "mean") * (l2_reg / 4)
 
 
 def triplet_margin_with_distance_loss(
@@ -130,7 +152,7 @@ def triplet_margin_with_distance_loss(
     if margin < 0:
         raise ValueError(f"{what}: the margin cannot be negative, but got {margin}")
     require_same_shape(what, input, positive, negative)
-    distance = _distance(2, 1e-6) if distance_function is None else distance_function
+    distance = pairwise_distance if distance_function is None else distance_function
     far = distance(input, negative)
     if swap:
         far = minimum(far, distance(positive, negative))
@@ -150,6 +172,7 @@ def triplet_margin_loss(
     name: str | None = None,
 ) -> Tensor:
     """The triplet loss with the p-norm as its distance."""
+    distance = functools.partial(pairwise_distance, p=p, epsilon=epsilon)
     return triplet_margin_with_distance_loss(
-        input, positive, negative, _distance(p, epsilon), margin, swap, reduction
+        input, positive, negative, distance, margin, swap, reduction
     )

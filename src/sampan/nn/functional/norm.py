@@ -12,7 +12,7 @@ from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape
-from sampan.engine.ops import elementwise, movement, normalization
+from sampan.engine.ops import elementwise, movement, normalization, reduction
 from sampan.engine.ops.running import running_moments
 from sampan.framework.framework import by_phase
 from sampan.nn.functional.padding import LAYOUTS, along
@@ -29,6 +29,7 @@ __all__ = [
     "layer_norm",
     "local_response_norm",
     "normalize",
+    "rms_norm",
 ]
 
 _FORMATS = ("NC", *(layout for pair in LAYOUTS.values() for layout in pair))
@@ -125,6 +126,29 @@ def layer_norm(
     return _scaled("layer_norm", x, moments, weight, bias, shape, epsilon)
 
 
+@as_operator("rms_norm", first_only=True)
+@aliased
+def rms_norm(
+    input: Tensor,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    eps: float = 1e-05,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`input` over its root mean square on the last axes, times `weight`; and 1 over that root."""
+    shape = as_ints(normalized_shape)
+    if not shape or known(input._type.shape[-len(shape) :]) != shape:
+        raise ValueError(f"rms_norm: the shape {list(input.shape)} does not end in {list(shape)}")
+    wide, axes = elementwise.widen(input), tuple(range(input.ndim - len(shape), input.ndim))
+    power = reduction.mean(elementwise.square(wide), axes=axes, keepdim=True)
+    inverse = elementwise.rsqrt(power + eps)
+    y = wide * inverse
+    if weight is not None:
+        y = y * laid_out("rms_norm", "the weight", weight, shape, math.prod(shape))
+    y = y if y.dtype is input.dtype else elementwise.cast(y, dtype=input.dtype)
+    return y, movement.squeeze(inverse, axes=axes)
+
+
 @as_operator("group_norm", first_only=True)
 @aliased
 def group_norm(
@@ -166,9 +190,7 @@ def instance_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Standardise each channel of each sample by its own statistics."""
-    if not use_input_stats:
-        raise NotImplementedError("instance_norm: use_input_stats=False is not supported")
+    """Standardise each channel of each sample by its own statistics, whatever is asked."""
     _, others, shape = _channels("instance_norm", x._type.shape, data_format)
     moments = normalization.moments(x, axes=others[1:])
     return _scaled("instance_norm", x, moments, weight, bias, shape, eps)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from sampan.lazy import also_called as _also_called
 from sampan.nn.initializer.drawn import (
     KaimingNormal,
     KaimingUniform,
     MSRAInitializer,
     Normal,
+    NormalInitializer,
     Orthogonal,
     TruncatedNormal,
+    TruncatedNormalInitializer,
     Uniform,
+    UniformInitializer,
     XavierInitializer,
     XavierNormal,
     XavierUniform,
@@ -18,6 +22,9 @@ from sampan.nn.initializer.fixed import Assign, Bilinear, Constant, ConstantInit
 from sampan.nn.initializer.initializer import Initializer, calculate_gain
 
 NumpyArrayInitializer = Assign
+
+_KINDS = ("assign", "bilinear", "constant", "dirac", "kaiming", "normal", "orthogonal", "uniform")
+_also_called(__name__, *(f"{__name__}.{kind}" for kind in (*_KINDS, "xavier")))
 
 _for_weights_and_biases: list[Initializer | None] = [None, None]
 

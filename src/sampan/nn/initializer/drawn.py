@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
@@ -58,6 +59,42 @@ class TruncatedNormal(Initializer):
         low, high = (math.erfc((mean - end) / std / math.sqrt(2)) / 2 for end in (a, b))
         drawn = creation.uniform(like.with_dtype(dtypes.float64), self._key(), low, high)
         return elementwise.clip(normal_quantile(drawn) * std + mean, a, b)
+
+
+class UniformInitializer(Uniform):
+    """The older spelling of `Uniform`, with a seed."""
+
+    def __init__(
+        self,
+        low: float = -1.0,
+        high: float = 1.0,
+        seed: int = 0,
+        diag_num: int = 0,
+        diag_step: int = 0,
+        diag_val: float = 1.0,
+    ) -> None:
+        if diag_num:
+            raise NotImplementedError("UniformInitializer: diag_num is not supported")
+        super().__init__(low, high)
+        self._seed = seed
+
+
+class NormalInitializer(Normal):
+    """The older spelling of `Normal`, with a seed."""
+
+    def __init__(self, loc: float = 0.0, scale: float = 1.0, seed: int = 0) -> None:
+        super().__init__(loc, scale)
+        self._seed = seed
+
+
+class TruncatedNormalInitializer(TruncatedNormal):
+    """The older spelling of `TruncatedNormal`, with a seed."""
+
+    def __init__(
+        self, loc: float = 0.0, scale: float = 1.0, seed: int = 0, a: float = -2.0, b: float = 2.0
+    ) -> None:
+        super().__init__(loc, scale, a, b)
+        self._seed = seed
 
 
 class _ByFan(Initializer):
@@ -169,6 +206,10 @@ class Orthogonal(Initializer):
 
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
         self._gain = gain
+
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        """Write the initial values into `param`."""
+        super().forward(param, block)
 
     def _values(self, like: TensorType) -> Tensor:
         if like.ndim < 2:

@@ -72,6 +72,10 @@ class Dirac(Initializer):
             raise AssertionError(f"Dirac: groups must be a positive integer, but got {groups!r}")
         self._groups = groups
 
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        """Write the initial values into `param`."""
+        super().forward(param, block)
+
     def _values(self, like: TensorType) -> Tensor:
         if like.ndim not in (3, 4, 5) or like.shape[0] % self._groups:
             raise AssertionError(

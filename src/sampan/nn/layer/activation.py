@@ -7,7 +7,7 @@ from typing import Any
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional import activation as F
 from sampan.nn.initializer import Constant
-from sampan.nn.layer.configured import Configured
+from sampan.nn.layer.configured import Configured, another_name
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -211,6 +211,9 @@ class Hardtanh(_Activation):
 class Hardshrink(_Activation):
     """`hardshrink` as a layer."""
 
+    lambd = another_name("_threshold")
+
+    @aliased
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(threshold=threshold, name=name)
 
@@ -220,6 +223,8 @@ class Hardshrink(_Activation):
 
 class Softshrink(_Activation):
     """`softshrink` as a layer."""
+
+    lambd = another_name("_threshold")
 
     @aliased
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
@@ -268,6 +273,8 @@ class LogSoftmax(_Activation):
 
 class GLU(_Activation):
     """`glu` as a layer."""
+
+    dim = another_name("_axis")
 
     @aliased
     def __init__(self, axis: int = -1, name: str | None = None) -> None:

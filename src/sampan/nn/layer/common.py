@@ -10,7 +10,7 @@ from sampan.engine.ops import movement
 from sampan.framework.framework import dtype_or_default, get_default_dtype
 from sampan.nn.functional import common
 from sampan.nn.functional.input import embedding, padding_row
-from sampan.nn.layer.configured import Configured
+from sampan.nn.layer.configured import Configured, another_name
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.padding import *  # noqa: F403  Paddle keeps these here
 from sampan.nn.layer.resize import *  # noqa: F403
@@ -99,6 +99,8 @@ class Bilinear(Layer):
 class Embedding(Layer):
     """A table of vectors that integers look up."""
 
+    padding_idx = another_name("_padding_idx")
+
     def __init__(
         self,
         num_embeddings: int,
@@ -180,6 +182,7 @@ class CosineSimilarity(Configured):
     """The cosine of the angle between vectors that lie along `axis`."""
 
     _option_prefix = "_"
+    dim = another_name("_axis")
 
     @aliased
     def __init__(self, axis: int = 1, eps: float = 1e-08) -> None:

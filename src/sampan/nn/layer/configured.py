@@ -7,6 +7,13 @@ from typing import Any
 from sampan.nn.layer.layers import Layer
 
 
+def another_name(attribute: str) -> Any:
+    """A property that reads and writes another attribute."""
+    return property(
+        lambda layer: getattr(layer, attribute), lambda layer, x: setattr(layer, attribute, x)
+    )
+
+
 class Configured(Layer):
     """Keeps each option as an attribute, under Paddle's name for it, and prints them."""
 

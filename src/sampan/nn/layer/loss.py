@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
-from sampan.nn.functional import loss, margin_loss
+from sampan.lazy import lazy_names as _lazy_names
+from sampan.nn.functional import loss, margin_loss, sequence_loss
 from sampan.nn.layer.configured import Configured
 
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
     "GaussianNLLLoss",
@@ -21,15 +23,22 @@ __all__ = [
     "L1Loss",
     "MSELoss",
     "MarginRankingLoss",
+    "MultiLabelMarginLoss",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
     "NLLLoss",
     "PoissonNLLLoss",
+    "RNNTLoss",
     "SmoothL1Loss",
     "SoftMarginLoss",
     "TripletMarginLoss",
     "TripletMarginWithDistanceLoss",
 ]
+
+# Paddle keeps these here too.
+__getattr__, __dir__ = _lazy_names(
+    __name__, dict.fromkeys(["AdaptiveLogSoftmaxWithLoss", "HSigmoidLoss"], "sampan.nn")
+)
 
 
 class _Loss(Configured):
@@ -40,8 +49,8 @@ class _Loss(Configured):
             loss.check_reduction(type(self).__name__, options["reduction"])
         super().__init__(**options)
 
-    def _apply_loss(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        return function(*inputs, **{key: getattr(self, key) for key in self._options})
+    def _apply_loss(self, function: Callable[..., Tensor], *inputs: Tensor, **more: Any) -> Tensor:
+        return function(*inputs, **{key: getattr(self, key) for key in self._options}, **more)
 
     def extra_repr(self) -> str:
         return ""
@@ -322,3 +331,53 @@ class TripletMarginWithDistanceLoss(_Loss):
 
 
 HuberLoss = SmoothL1Loss
+
+
+class MultiLabelMarginLoss(_Loss):
+    """`multi_label_margin_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction=reduction, name=name)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return self._apply_loss(margin_loss.multi_label_margin_loss, input, label)
+
+
+class CTCLoss(_Loss):
+    """`ctc_loss` as a layer."""
+
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(blank=blank, reduction=reduction, zero_infinity=zero_infinity)
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        inputs = log_probs, labels, input_lengths, label_lengths
+        return self._apply_loss(sequence_loss.ctc_loss, *inputs, norm_by_times=norm_by_times)
+
+
+class RNNTLoss(_Loss):
+    """`rnnt_loss` as a layer."""
+
+    def __init__(
+        self,
+        blank: int = 0,
+        fastemit_lambda: float = 0.001,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            blank=blank, fastemit_lambda=fastemit_lambda, reduction=reduction, name=name
+        )
+
+    def forward(
+        self, input: Tensor, label: Tensor, input_lengths: Tensor, label_lengths: Tensor
+    ) -> Tensor:
+        return self._apply_loss(sequence_loss.rnnt_loss, input, label, input_lengths, label_lengths)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional import adaptive_pooling, pooling
+from sampan.nn.layer.configured import another_name
 from sampan.nn.layer.layers import Layer
 from sampan.tensor.variants import aliased
 
@@ -42,6 +43,8 @@ __all__ = [
 
 
 class _Pool(Layer):
+    kernel_size = another_name("ksize")
+
     def __init__(
         self,
         rank: int,
@@ -55,15 +58,6 @@ class _Pool(Layer):
         super().__init__()
         self._rank, self.ksize, self.stride, self.padding = rank, kernel_size, stride, padding
         self.ceil_mode, self.data_format, self.name = ceil_mode, data_format, name
-
-    @property
-    def kernel_size(self) -> Any:
-        """Another name for `ksize`."""
-        return self.ksize
-
-    @kernel_size.setter
-    def kernel_size(self, size: Any) -> None:
-        self.ksize = size
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.ksize}, stride={self.stride}, padding={self.padding}"
@@ -117,6 +111,8 @@ class _MaxUnPool(_Pool):
 
 
 class _AdaptivePool(Layer):
+    output_size = another_name("_output_size")
+
     def __init__(self, rank: int, output_size: Any, name: str | None) -> None:
         super().__init__()
         self._rank, self._output_size, self._name = rank, output_size, name
@@ -135,6 +131,7 @@ class _AdaptiveAvgPool(_AdaptivePool):
 
 class _AdaptiveMaxPool(_AdaptivePool):
     _return_mask: bool
+    return_mask = return_indices = another_name("_return_mask")
 
     @aliased
     def forward(self, x: Tensor) -> Any:
@@ -158,6 +155,9 @@ class MaxPool1D(_MaxPool):
     ) -> None:
         super().__init__(1, kernel_size, stride, padding, ceil_mode, "NCL", name)
         self.return_mask = return_mask
+
+    def forward(self, input: Tensor) -> Any:
+        return super().forward(input)
 
 
 class AvgPool1D(_AvgPool):
@@ -216,6 +216,9 @@ class AdaptiveAvgPool1D(_AdaptiveAvgPool):
         super().__init__(1, output_size, name)
         self._data_format = "NCL"
 
+    def forward(self, input: Tensor) -> Any:
+        return super().forward(input)
+
 
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
     """Max pooling of sequences to a given size."""
@@ -226,6 +229,9 @@ class AdaptiveMaxPool1D(_AdaptiveMaxPool):
     ) -> None:
         super().__init__(1, output_size, name)
         self._return_mask = return_mask
+
+    def forward(self, input: Tensor) -> Any:
+        return super().forward(input)
 
 
 class MaxPool2D(_MaxPool):

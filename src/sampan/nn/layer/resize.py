@@ -6,7 +6,7 @@ from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional import resize as F
-from sampan.nn.layer.configured import Configured
+from sampan.nn.layer.configured import Configured, another_name
 from sampan.tensor.arguments import ShapeLike
 
 __all__ = [
@@ -150,6 +150,10 @@ class Unfold(Configured):
 
 class Fold(Configured):
     """`fold` as a layer."""
+
+    output_size, kernel_size, dilation, padding, stride = map(
+        another_name, ("output_sizes", "kernel_sizes", "dilations", "paddings", "strides")
+    )
 
     def __init__(
         self,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.inplace import overwrite, rebind
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ops import elementwise
 from sampan.framework.framework import in_dynamic_mode
@@ -138,15 +138,31 @@ class State(Members):
                 overwrite(tensor, value)
         return missing, [key for key in state_dict if key not in matched]
 
+    def get_extra_state(self) -> Any:
+        """What a subclass keeps beside its tensors."""
+        raise RuntimeError(f"{type(self).__name__} does not define get_extra_state")
+
+    def full(self, aoa_config: Any = None, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
+        """A copy of each entry of `state_dict`, whole, in the order of the keys."""
+        if aoa_config or kwargs:
+            raise NotImplementedError("Layer.full: aoa_config and process groups are not supported")
+        state = self.state_dict()
+        return ((key, elementwise.assign(state[key])) for key in sorted(state))
+
     set_dict = set_state_dict
     load_dict = set_state_dict
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
-        """`set_state_dict`, where a missing or unexpected key is an error if `strict`."""
-        if assign:
-            raise NotImplementedError("load_state_dict: assign=True is not supported")
+        """`set_state_dict`, where a missing or unexpected key is an error if `strict`.
+
+        With `assign`, the layer's tensors take the dtypes of the given ones too.
+        """
+        for path, tensor in self._state_dict_impl(use_hook=False).items() if assign else ():
+            value = state_dict.get(path)
+            if isinstance(value, Tensor) and value.shape == tensor.shape:
+                rebind(tensor, _copy_of(value))
         keys = _IncompatibleKeys(*self.set_state_dict(state_dict))
         if strict and any(keys):
             raise RuntimeError(

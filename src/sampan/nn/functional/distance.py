@@ -1,0 +1,22 @@
+"""Distances between vectors."""
+
+from __future__ import annotations
+
+from sampan.engine.eager.tensor import Tensor
+from sampan.tensor.norms import pdist, vector_norm
+from sampan.tensor.variants import aliased
+
+__all__ = ["pairwise_distance", "pdist"]
+
+
+@aliased
+def pairwise_distance(
+    x: Tensor,
+    y: Tensor,
+    p: float = 2.0,
+    epsilon: float = 1e-06,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The p-norm of x - y + epsilon along the last axis."""
+    return vector_norm(x - y + epsilon, p, -1, keepdim)
