@@ -39,3 +39,22 @@ def test_attributes_by_name():
         [13, -18, 34, 25],
         [2, -40, 45, 47],
     ]
+
+
+def test_both_spellings_reach_the_public_functions():
+    new, old, ops = paddle._C_ops, paddle._legacy_C_ops, paddle.vision.ops
+    boxes, variance = paddle.to_tensor(BOXES[0]), [0.1, 0.1, 0.2, 0.2]
+    coded = ops.box_coder(boxes, variance, boxes + 1).tolist()
+    assert (
+        new.box_coder(boxes, None, boxes + 1, "encode_center_size", True, 0, variance).tolist()
+        == coded
+    )
+    assert old.box_coder(boxes, None, boxes + 1, "variance", variance).tolist() == coded
+    maps = paddle.ones([1, 1, 2, 3]), paddle.ones([1, 1, 20, 30])
+    priors = ops.prior_box(*maps, [4.0], steps=[3.0, 5.0])[0].tolist()
+    assert (
+        new.prior_box(*maps, [4.0], [], [1.0], variance, False, False, 3.0, 5.0)[0].tolist()
+        == priors
+    )
+    attributes = "min_sizes", [4.0], "clip", False, "step_w", 3.0, "step_h", 5.0
+    assert old.prior_box(*maps, *attributes)[0].tolist() == priors

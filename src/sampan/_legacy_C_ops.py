@@ -34,9 +34,7 @@ def argsort(x: Tensor, *attributes: Any) -> Any:
 
 def box_coder(priors: Tensor, variances: Tensor | None, targets: Tensor, *attributes: Any) -> Any:
     """`vision.ops.box_coder`."""
-    options = _named(attributes)
-    listed = options.pop("variance", None) or None
-    return _vision.box_coder(priors, listed if variances is None else variances, targets, **options)
+    return _C_ops.box_coder(priors, variances, targets, **_named(attributes))
 
 
 def distribute_fpn_proposals(

@@ -2,8 +2,8 @@
 
 Published projects import, at the top of a file, things that only their multi-GPU or quantized paths
 use. A stand-in can be imported, subclassed and named in `isinstance`. Calling it raises, and
-`sampan check` counts it as missing. Give none to a name that projects import under `try`: the
-ImportError is what sends them to their own fallback.
+`sampan check` counts it as missing. Give none to a name for which projects have a fallback: the
+ImportError is what sends them there.
 """
 
 from __future__ import annotations

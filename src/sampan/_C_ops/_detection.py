@@ -1,9 +1,11 @@
-"""The operators of PaddleDetection that have no public function."""
+"""The operators of PaddleDetection, by position: two of their own, and those of `vision.ops`."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir.dtypes import int32
 from sampan.engine.ir.types import UNKNOWN
 from sampan.tensor.postponing import known, postponable
+from sampan.vision import ops
 from sampan.vision.ops._declared import declared, of
 from sampan.vision.ops.boxes import require_boxes
 from sampan.vision.ops.suppression import _best_first, _survivors
@@ -91,3 +94,52 @@ def anchor_generator(
     boxes = np.concatenate([centres - (sides - 1) / 2, centres + (sides - 1) / 2], -1)
     spreads = np.broadcast_to(np.array(variances), boxes.shape)
     return upload_beside(input, boxes, input.dtype), upload_beside(input, spreads, input.dtype)
+
+
+def matrix_nms(
+    bboxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    post_threshold: float = 0.0,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = True,
+) -> tuple[Any, ...]:
+    """`vision.ops.matrix_nms`, which gives the rows, their indices and each image's count."""
+    limits = score_threshold, post_threshold, nms_top_k, keep_top_k
+    options = use_gaussian, gaussian_sigma, background_label, normalized
+    rows, counts, indices = ops.matrix_nms(bboxes, scores, *limits, *options, return_index=True)
+    return rows, indices, counts
+
+
+def box_coder(
+    priors: Tensor,
+    variances: Tensor | None,
+    targets: Tensor,
+    code_type: str = "encode_center_size",
+    box_normalized: bool = True,
+    axis: int = 0,
+    variance: Sequence[float] = (),
+) -> Tensor:
+    """`vision.ops.box_coder`, with the variances as a tensor or else as four numbers."""
+    given = (list(variance) or None) if variances is None else variances
+    return ops.box_coder(priors, given, targets, code_type, box_normalized, axis)
+
+
+def prior_box(*arguments: Any) -> tuple[Tensor, Tensor]:
+    """`vision.ops.prior_box`, with the two steps as separate arguments."""
+    regrouped: list[Any] = [*arguments[:8], arguments[8:10], *arguments[10:]]
+    return ops.prior_box(*regrouped)
+
+
+def distribute_fpn_proposals(rois: Tensor, counts: Tensor | None, *options: Any) -> tuple[Any, ...]:
+    """`vision.ops.distribute_fpn_proposals`: each level's boxes and counts, and the way back."""
+    arguments: list[Any] = [rois, *options, counts]
+    by_level, order, level_counts = ops.distribute_fpn_proposals(*arguments)
+    return by_level, level_counts, order
+
+
+generate_proposals = functools.partial(ops.generate_proposals, return_rois_num=True)

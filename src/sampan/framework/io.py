@@ -23,8 +23,11 @@ from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.framework._unpickler import DataUnpickler, NotData
 from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.layers import Layer
+from sampan.nn.parameter import Parameter
 
 __all__ = ["load", "save"]
+
+EagerParamBase = Parameter  # importing PaddleNLP reaches for it here
 
 Place = str | os.PathLike[str] | BinaryIO
 

@@ -84,13 +84,13 @@ class Usage(ast.NodeVisitor):
                 self._aliases.pop(node.arg, None)
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 self._aliases.pop(node.id, None)
-        for node in nodes:
+        for node in reversed(nodes):  # the first import wins; a later one is its fallback
             if isinstance(node, ast.Import | ast.ImportFrom):
-                for local, name, _ in self._imported(node):
-                    self._aliases[local] = name
-            elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+                self._aliases |= {local: name for local, name, _ in self._imported(node)}
+        for node in nodes if isinstance(scope, ast.Module) else ():
+            if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
                 value = self._name_of(node.value)
-                if value is not None and isinstance(scope, ast.Module):
+                if value is not None:
                     self._aliases.setdefault(target.id, value)
 
     def _imported(self, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Name, Name]]:
