@@ -115,6 +115,7 @@ class DataUnpickler(pickle._Unpickler):
 
     def _set_state(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
+        self.meter.charge(sum(map(_size, state)) if type(state) is tuple else _size(state))
         if type(target) is np.ndarray:
             target.__setstate__(state)
         elif isinstance(target, np.dtype):
