@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -148,3 +150,37 @@ def test_a_datasets_error_arrives_in_its_turn_with_its_type():
 def test_what_goes_wrong_in_a_worker_is_reported(sample, options, error, words):
     with pytest.raises(error, match=words):
         list(io.DataLoader(Computed(sample), batch_size=2, num_workers=2, **options))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_large_arrays_arrive_whole_and_leave_no_descriptors(shared):
+    def sample(i):
+        return np.full(40_001, i, "uint8"), np.arange(90_000.0).reshape(300, 300).T + i, i
+
+    loader = io.DataLoader(Computed(sample), batch_size=4, num_workers=2, use_shared_memory=shared)
+    list(loader)
+    before = len(os.listdir("/dev/fd"))
+    for field, parts in enumerate(zip(*loader, strict=True)):
+        np.testing.assert_array_equal(paddle.concat(parts), [sample(i)[field] for i in range(7)])
+    assert len(os.listdir("/dev/fd")) <= before
+
+
+STUCK = """
+import os, time, sampan
+class Stuck(sampan.io.IterableDataset):
+    def __iter__(self):
+        os.write(1, b"busy\\n")
+        yield time.sleep(600)
+list(sampan.io.DataLoader(Stuck(), num_workers=2))
+"""
+
+
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL])
+def test_busy_workers_end_with_the_training_process(end):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", STUCK], **pipes) as process:
+        assert process.stdout.read(10) == b"busy\nbusy\n"
+        process.send_signal(end)
+        # The pipes close only when the workers, which hold them too, have gone.
+        _, errors = process.communicate(timeout=60)
+    assert (b"KeyboardInterrupt" in errors) == (end == signal.SIGINT)

@@ -32,3 +32,17 @@ def test_nests():
 def test_deprecated():
     with pytest.warns(DeprecationWarning, match="since 2.0; use new"):
         assert paddle.utils.deprecated("new", "2.0", level=1)(abs)(-1) == 1
+
+
+def test_nests_are_compared_by_structure():
+    same = paddle.utils.assert_same_structure
+    same([1, {"a": (2, 3)}], ["x", {"a": (None, 0)}])
+    same([1, (2,)], [1, [2]], check_types=False)
+    with pytest.raises(TypeError, match="tuple"):
+        same([1, (2,)], [1, [2]])
+    for other in ([1, 2], [{"b": 1}], [{"a": [1]}]):
+        with pytest.raises(ValueError, match="differ"):
+            same([{"a": 1}], other)
+    assert paddle.utils.convert_to_list(3, 2, "stride") == [3, 3]
+    with pytest.raises(ValueError, match="stride"):
+        paddle.utils.convert_to_list([1, "a"], 2, "stride")

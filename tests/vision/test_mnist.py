@@ -1,8 +1,5 @@
-import functools
 import gzip
 import hashlib
-import http.server
-import threading
 
 import numpy as np
 import pytest
@@ -27,24 +24,12 @@ def files(tmp_path):
 
 
 @pytest.fixture
-def served(files, tmp_path, monkeypatch):
-    """A dataset class whose files come from a server on this machine, into an empty cache."""
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
+def served(files, server):
+    class Served(datasets.MNIST):
+        URL_PREFIX = server
+        TEST_IMAGE_MD5, TEST_LABEL_MD5 = (hashlib.md5(f.read_bytes()).hexdigest() for f in files)
 
-        class Served(datasets.MNIST):
-            URL_PREFIX = f"http://127.0.0.1:{server.server_port}/"
-            TEST_IMAGE_MD5, TEST_LABEL_MD5 = (
-                hashlib.md5(f.read_bytes()).hexdigest() for f in files
-            )
-
-        yield Served
-        server.shutdown()
-        thread.join()
+    return Served
 
 
 def test_samples_and_batches(files):

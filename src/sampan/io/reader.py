@@ -116,7 +116,9 @@ class DataLoader:
             yield from fetcher.stream() if indices is None else (fetcher.fetch(i) for i in indices)
             return
         # An epoch owns its workers, so that two at once, or one left half way, cannot mix batches.
-        pool = self._idle_pool or Pool(fetcher, self.num_workers, self.worker_init_fn)
+        pool = self._idle_pool or Pool(
+            fetcher, self.num_workers, self.worker_init_fn, self.use_shared_memory
+        )
         self._idle_pool = None
         try:
             yield from pool.epoch(indices, self.prefetch_factor, self.timeout)

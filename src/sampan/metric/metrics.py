@@ -233,6 +233,11 @@ class Auc(_Named):
         np.add.at(self._stat_pos, bins[labels != 0], 1)
         np.add.at(self._stat_neg, bins[labels == 0], 1)
 
+    @staticmethod
+    def trapezoid_area(x1: float, x2: float, y1: float, y2: float) -> float:
+        """The area under the line between two points."""
+        return abs(x2 - x1) * (y1 + y2) / 2
+
     def accumulate(self) -> float:
         # The chance that a positive outranks a negative, where a shared bin counts half.
         beaten = np.cumsum(self._stat_neg) - self._stat_neg / 2

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager import recorder
+from sampan.io.dataloader import _transport
 from sampan.io.dataloader import worker as protocol
 from sampan.io.dataloader.fetcher import Fetcher
 
@@ -42,7 +43,7 @@ class _Worker:
         with contextlib.suppress(EOFError, OSError):
             if self.connection.poll():
                 self.owed -= 1
-                return self.connection.recv()
+                return _transport.receive(self.connection)
         self.process.join(_GRACE)
         code = self.process.exitcode or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
@@ -67,7 +68,9 @@ def _shut_down(workers: list[_Worker], owner: int) -> None:
 class Pool:
     """Workers that live until `close`, or until nothing refers to the pool."""
 
-    def __init__(self, fetcher: Fetcher, count: int, init: Callable[[int], None] | None) -> None:
+    def __init__(
+        self, fetcher: Fetcher, count: int, init: Callable[[int], None] | None, shared: bool
+    ) -> None:
         self._workers: list[_Worker] = []
         self.close = weakref.finalize(self, _shut_down, self._workers, os.getpid())
         # Forking is what lets scripts without a __main__ guard, and local datasets, work.
@@ -75,7 +78,7 @@ class Pool:
         recorder.flush()
         for number in range(count):
             ours, theirs = context.Pipe()
-            arguments = (theirs, fetcher, number, count, init)
+            arguments = (theirs, fetcher, number, count, init, shared)
             process = context.Process(target=protocol.serve, args=arguments, daemon=True)
             process.start()
             theirs.close()

@@ -57,7 +57,9 @@ def _seconds(loader: DataLoader, batches: list[list[int]], workers: int, limit: 
     """The time to make some batches; past `limit`, the rest are left out."""
     fetcher = Fetcher(loader.dataset, loader.collate_fn, True, loader.batch_size, loader.drop_last)
     began = time.perf_counter()
-    pool = Pool(fetcher, workers, loader.worker_init_fn) if workers else None
+    pool = (
+        Pool(fetcher, workers, loader.worker_init_fn, loader.use_shared_memory) if workers else None
+    )
     try:
         depth, timeout = loader.prefetch_factor, loader.timeout
         for _ in pool.epoch(batches, depth, timeout) if pool else map(fetcher.fetch, batches):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.distributed import environment
 from sampan.io.dataloader.dataset import IterableDataset
 from sampan.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler, require_count
 
@@ -55,7 +56,7 @@ class BatchSampler(Sampler[list[int]]):
 
 
 class DistributedBatchSampler(BatchSampler):
-    """The batches of process `rank` among `num_replicas`, by default the only one.
+    """The batches of process `rank` among `num_replicas`, by default this one of the job.
 
     The first samples repeat until all get as many. A shuffle depends on nothing but the epoch.
     """
@@ -69,13 +70,13 @@ class DistributedBatchSampler(BatchSampler):
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
-        self.nranks = 1 if num_replicas is None else num_replicas
-        self.local_rank = 0 if rank is None else rank
+        self.nranks = environment.world_size() if num_replicas is None else num_replicas
+        self.local_rank = environment.rank() if rank is None else rank
         require_count(self, AssertionError, batch_size=batch_size)
         require_count(self, AssertionError, num_replicas=self.nranks)
         if self.local_rank not in range(self.nranks):
             raise AssertionError(
-                f"DistributedBatchSampler: rank {rank} is outside [0, {self.nranks})"
+                f"DistributedBatchSampler: rank {self.local_rank} is outside [0, {self.nranks})"
             )
         self.dataset, self.batch_size = dataset, batch_size
         self.shuffle, self.drop_last = shuffle, drop_last

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from sampan.engine.eager.generator import default_generator
+from sampan.framework.random import Generator
 
 _Sample = TypeVar("_Sample")
 
@@ -142,8 +143,8 @@ def random_split(
     dataset: Dataset[_Sample], lengths: Sequence[Any], generator: Any = None
 ) -> list[Subset[_Sample]]:
     """Disjoint subsets of these lengths, or fractions that sum to 1; `paddle.seed` fixes them."""
-    if generator is not None:
-        raise NotImplementedError("random_split: generator is not supported; use paddle.seed")
+    if generator is not None and not isinstance(generator, Generator):  # there is only one
+        raise TypeError(f"random_split: generator must be a paddle.Generator, not {generator!r}")
     total, counts = len(dataset), list(lengths)
     if math.isclose(sum(counts), 1) and all(0 <= share <= 1 for share in counts):
         counts = [math.floor(total * share) for share in counts]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import pickle
 import queue
 import random
@@ -18,6 +19,7 @@ import numpy as np
 
 from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.tensor import Tensor, host_array
+from sampan.io.dataloader._transport import Parcel, packed, send
 from sampan.io.dataloader.collate import map_fields
 from sampan.io.dataloader.fetcher import Fetcher
 
@@ -81,27 +83,29 @@ def _reseed(seed: int) -> None:
     default_generator.state = seed, 0
 
 
-def _send_all(replies: queue.SimpleQueue[bytes], connection: Connection) -> None:
+def _send_all(replies: queue.SimpleQueue[Parcel], connection: Connection) -> None:
     with contextlib.suppress(OSError):  # the loader has gone
         while True:
-            connection.send_bytes(replies.get())
+            send(connection, replies.get())
+
+
+def _end_with_parent() -> None:
+    """Even in the middle of a sample, since a loader that was killed cannot say stop."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    wait([parent.sentinel])
+    os._exit(1)
 
 
 def _requests(connection: Connection) -> Iterator[tuple[str, Any]]:
-    """Until the loader says stop, or its process ends."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
     with contextlib.suppress(EOFError, OSError):
-        while parent.sentinel not in wait([connection, parent.sentinel]):
-            request = connection.recv()
-            if request[0] == STOP:
-                return
+        while (request := connection.recv())[0] != STOP:
             yield request
 
 
-def _reply(batch: Any) -> bytes:
+def _reply(batch: Any, shared: bool) -> Parcel:
     on_host = map_fields(lambda x: host_array(x) if isinstance(x, Tensor) else x, batch)
-    return pickle.dumps((BATCH, on_host), pickle.HIGHEST_PROTOCOL)
+    return packed((BATCH, on_host), shared)
 
 
 def serve(
@@ -110,25 +114,27 @@ def serve(
     worker: int,
     count: int,
     init: Callable[[int], None] | None,
+    shared: bool,
 ) -> None:
     """The life of worker number `worker` among `count`."""
     global _info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the training loop's to handle
     # A thread sends, so that a full pipe stops neither the next batch nor the loader's requests.
-    replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    replies: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(replies, connection), daemon=True).start()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     for kind, content in _requests(connection):
         try:
             if kind == EPOCH:
                 _info = WorkerInfo(worker, count, fetcher.dataset, content)
                 _reseed(content)
-                stream = map(_reply, fetcher.stream())
+                stream = (_reply(batch, shared) for batch in fetcher.stream())
                 if init is not None:
                     init(worker)
                     init = None
             elif kind == FETCH:
-                replies.put(_reply(fetcher.fetch(content)))
+                replies.put(_reply(fetcher.fetch(content), shared))
             else:
-                replies.put(next(stream, None) or pickle.dumps((END, None)))
+                replies.put(next(stream, None) or packed((END, None)))
         except Exception as error:
-            replies.put(pickle.dumps((FAILURE, Failure.of(error, worker))))
+            replies.put(packed((FAILURE, Failure.of(error, worker))))

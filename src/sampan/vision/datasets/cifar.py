@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import io
 import os
-import pickle
 from typing import Any
 
 import numpy as np
 
-from sampan.framework._unpickler import DataUnpickler
 from sampan.vision.datasets import _files
 from sampan.vision.datasets._labelled import LabelledImages, Transform
 
@@ -44,11 +42,14 @@ class Cifar10(LabelledImages):
         self.data = [sample for name in sorted(batches) for sample in batches[name]]
 
     def _samples(self, name: str, content: bytes) -> list[tuple[np.ndarray, int]]:
+        from sampan.framework.io import load
+
         try:
-            batch = DataUnpickler(io.BytesIO(content), encoding="bytes").load()
-            labels = batch[b"labels" if b"labels" in batch else b"fine_labels"]
-            return list(zip(batch[b"data"], labels, strict=True))
-        except (pickle.UnpicklingError, EOFError, LookupError, TypeError, ValueError) as error:
+            stored = dict(load(io.BytesIO(content), return_numpy=True))
+            batch = {os.fsdecode(key): value for key, value in stored.items()}
+            labels = batch["labels" if "labels" in batch else "fine_labels"]
+            return list(zip(batch["data"], labels, strict=True))
+        except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"'{name}' in '{self.data_file}' is not CIFAR's: {error!r}") from None
 
     def __getitem__(self, idx: int) -> tuple[Any, np.ndarray]:

@@ -37,6 +37,19 @@ __all__ = [
 ]  # fmt: skip
 
 
+# Users' own transforms call these three, as Paddle's documentation does.
+def _is_pil_image(img: Any) -> bool:
+    return isinstance(img, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def _is_numpy_image(img: Any) -> bool:
+    return isinstance(img, np.ndarray) and img.ndim in (2, 3)
+
+
+def _is_tensor_image(img: Any) -> bool:
+    return isinstance(img, Tensor)
+
+
 def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
     """An image as a tensor; bytes become float32 from 0 to 1."""
     first = channels_first(data_format)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor
+from sampan.lazy import missing
 from sampan.vision.transforms import functional as F
 from sampan.vision.transforms._forms import Size, channels_last, extent, pair
 
@@ -251,5 +252,5 @@ def __getattr__(name: str) -> Any:
     from sampan.vision.transforms import augmentation
 
     if name not in augmentation.__all__:
-        raise AttributeError(f"Sampan has no paddle.vision.transforms.transforms.{name}")
+        missing(__name__, name)
     return getattr(augmentation, name)
