@@ -70,9 +70,26 @@ class Units:
             k, lambda at: w.assemble([w.load(w.offset(x, at), self.stored) for x in lines])
         )
 
-    def whole_vectors(self) -> Value:
-        """How many of the units `along` can read."""
-        return self.w.binary("and", self.w.binary("udiv", self.depth, self.span), -self.lanes)
+    def in_vectors(
+        self, whole: Callable[[Value], None] | None, single: Callable[[Value], None]
+    ) -> None:
+        """Go through the units: a vector of them from `k` on where `along` can read one."""
+        w, last = self.w, self.lanes * self.span - 1
+        done = w.variable(0)
+        with w.forever() as again:
+            k = w.get(done)
+            w.proceed_if(w.compare("slt", k, self.count), again)
+            fits = Value("false", "i1")
+            if whole is not None:
+                end = w.add(w.mul(k, self.span), last)
+                reach = w.sub(w.item(self.steps, end), self.step(k))
+                fits = w.compare("eq", reach, last * self.stored_size)
+                fits = w.select(w.compare("slt", end, self.depth), fits, False)
+                with w.when(fits):
+                    whole(k)
+            with w.when(w.compare("eq", fits, False)):
+                single(k)
+            w.set(done, w.add(k, w.select(fits, self.lanes, 1)))
 
     def along(self, k: Value, line: Value) -> Value:
         """A vector of one line's units from `k` on, whose elements must be adjacent."""
@@ -103,16 +120,17 @@ def pack_columns(b: Units, columns: Value, place: Callable[[Value, Value], Value
     if b.kernel.packing == "n":
         _pack_adjacent(b, columns, place)
         return
-    squares = b.kernel.packing == "k"
-    whole = b.whole_vectors() if squares else word(0)
     with w.loop(0, columns, b.lanes) as n:
         lines = [b.line(w.add(n, j)) for j in range(b.lanes)]
-        if squares:
-            with w.loop(0, whole, b.lanes) as k:
-                for j, vector in enumerate(_transposed(w, [b.along(k, x) for x in lines])):
-                    w.store(vector, place(w.add(k, j), n))
-        with w.loop(whole, b.count) as k:
-            w.store(b.gathered(k, lines), place(k, n))
+
+        def square(k: Value) -> None:
+            for j, vector in enumerate(_transposed(w, [b.along(k, x) for x in lines])):
+                w.store(vector, place(w.add(k, j), n))
+
+        b.in_vectors(
+            square if b.kernel.packing == "k" else None,
+            lambda k: w.store(b.gathered(k, lines), place(k, n)),
+        )
 
 
 def _pack_adjacent(b: Units, columns: Value, place: Callable[[Value, Value], Value]) -> None:
@@ -152,17 +170,21 @@ def copy_rows(a: Units, m: Value, rows: Value, copy: Value) -> tuple[list[Value]
 
 
 def _copy_along(a: Units, m: Value, copy: Value) -> list[Value]:
-    w, whole = a.w, a.whole_vectors()
+    w = a.w
     lines = [a.line(w.add(m, r)) for r in range(a.kernel.rows)]
     row_bytes = w.mul(w.blocks(a.count, a.lanes), a.lanes * a.size)
     copies = [w.offset(copy, r, row_bytes) for r in range(a.kernel.rows)]
-    with w.loop(0, whole, a.lanes) as k:
+
+    def vectors(k: Value) -> None:
         for line, row in zip(lines, copies, strict=True):
             w.store(a.along(k, line), w.offset(row, k, a.size))
-    with w.loop(whole, a.count) as k:
+
+    def single(k: Value) -> None:
         units = a.gathered(k, lines)
         for r, row in enumerate(copies):
             w.store(w.extract(units, r), w.offset(row, k, a.size))
+
+    a.in_vectors(vectors, single)
     return copies
 
 

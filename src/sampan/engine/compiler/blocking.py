@@ -63,8 +63,13 @@ def part_depth(k: int, parts: int) -> int:
 
 
 def most_lanes(columns: int) -> int:
-    """The vector for rows of this length. A masked store stalls the load of the row after it."""
+    """The vector for rows of this length: one that they fill, if there is any."""
     return 8 if columns in (8, 24, 40) else 4 if columns == 4 else 64
+
+
+def is_ragged(columns: int) -> bool:
+    """Whether masked stores of such rows would, in place, stall the load of each next row."""
+    return columns < 32 and columns % 8 != 0 and columns != 4
 
 
 def loop_task(rows: int, columns: int, work: int, narrowest: int = 64) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from sampan.engine.compiler import blocking
 from sampan.engine.compiler.fuse import Group, Member, written_strides
 from sampan.engine.compiler.layout import Access, Layout
 from sampan.engine.ir import views
@@ -131,6 +132,8 @@ class _Planner:
             return [node.inputs[0]]
         if self.last[node] == self.end:
             return [self.replaced[node]] if node in self.replaced else []
+        if group.extents and len(group.extents) > 1 and blocking.is_ragged(group.extents[-1]):
+            return []
         blocks, nbytes = self.memory.blocks, node.size * node.dtype.itemsize
         owners = (r.access.owner for m in group.members.values() for r in m.reads)
         return [

@@ -30,9 +30,9 @@ def _walk(axes: list[int], extents: Shape, strides: Shape) -> list[tuple[int, in
 
 
 def _comes_in_runs(walk: list[tuple[int, int]], length: int) -> bool:
-    """Whether each `length` positions, counted from the first, are adjacent."""
+    """Whether positions are adjacent in runs, of which `length` can leave at most one."""
     run, step = walk[0]
-    return step == 1 and (len(walk) == 1 or run % length == 0)
+    return step == 1 and (len(walk) == 1 or run >= length)
 
 
 class _Geometry(NamedTuple):
@@ -105,7 +105,8 @@ def _geometry(
     panels = tiling.block_n // (tiling.vectors * tiling.lanes)
     run, step = walks["a_k"][0]
     if not dtype.is_half:
-        copying = "m" if abs(step) * itemsize >= 256 and panels >= 4 else ""
+        apart = abs(step) * itemsize  # far steps miss caches, and a copy serves every panel
+        copying = "m" if apart >= 256 and (panels >= 4 or apart * panels >= 2048) else ""
     elif pairs and step == 1 and run % 2 == 0:
         copying = ""
     else:
