@@ -55,6 +55,16 @@ def test_a_transform_can_make_an_event_of_batch_axes():
     np.testing.assert_allclose(p.log_prob(t(np.ones((2, 2)))), [4 * scipy.stats.norm.logpdf(1)] * 3)
 
 
+def test_the_absolute_value_has_two_inverses():
+    f = D.AbsTransform()
+    assert [x.item() for x in (*f.inverse(t(2)), *f.inverse_log_det_jacobian(t(2)))] == [
+        -2,
+        2,
+        0,
+        0,
+    ]
+
+
 @pytest.mark.parametrize("kind", [D.AbsTransform, D.SoftmaxTransform])
 def test_only_an_injection_has_a_jacobian(kind):
     with pytest.raises(NotImplementedError, match="not injective"):

@@ -22,11 +22,11 @@ class AbsTransform(Transform):
     def _forward(self, x: Tensor) -> Tensor:
         return x.abs()
 
-    def _inverse(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        return -y, y
+    def _inverse(self, y: Tensor) -> tuple[Tensor, ...]:
+        return tuple(sign * y for sign in (-1, 1))
 
-    def _inverse_log_det_jacobian(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        return y.new_zeros([]), y.new_zeros([])
+    def _inverse_log_det_jacobian(self, y: Tensor) -> tuple[Tensor, ...]:
+        return tuple(y.new_zeros([]) for _ in range(2))  # neither branch stretches
 
 
 class AffineTransform(Transform):
