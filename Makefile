@@ -34,6 +34,9 @@ $(PEERS)/torch.done:
 	touch $@
 
 bench: setup $(PEERS)/paddle.done $(PEERS)/torch.done
-	$(BIN)/python benchmarks/compare.py --paddle $(PEERS)/paddle/bin/python --torch $(PEERS)/torch/bin/python
+	$(BIN)/pip install --quiet matplotlib
+	$(BIN)/python benchmarks/compare.py --write docs/performance.md \
+		--paddle $(PEERS)/paddle/bin/python --torch $(PEERS)/torch/bin/python
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/sampan run benchmarks/capture.py
 	$(BIN)/sampan run benchmarks/sparse.py
