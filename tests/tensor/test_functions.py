@@ -332,6 +332,11 @@ def test_a_product_of_8_bit_floats_is_in_half_precision():
         (lambda t: paddle.einsum("iJ,j", t([[1, 2]]), t([3, 4])), "int64", [11]),
         (lambda t: paddle.median(paddle.ones([0, 2]), 0), "float32", [np.nan, np.nan]),
         (lambda t: paddle.linalg.matrix_rank(paddle.ones([0, 2])), "int64", 0),
+        (lambda t: t([1.0, 2.0]).equal_(t([2.0])), "bool", [False, True]),
+        (lambda t: t([1, 3]).divide_(t([2])), "float32", [0.5, 1.5]),
+        (lambda t: t([[1], [3]]).cumsum_(), "int64", [1, 4]),
+        (lambda t: paddle.hstack(t([[1], [3]])), "int64", [1, 3]),
+        (lambda t: paddle.argmax(t([1, 3]), out=paddle.empty([0])), "int64", 1),
         (lambda t: paddle.tensor.creation.cauchy_(t([1.0]), 2, 0), "float32", [2]),
     ],
 )

@@ -24,4 +24,4 @@ class TensorHandle(ScopeTensor):
         if value is None:
             self._owner._clear_data()
         else:
-            self._owner.data = value
+            self._owner.set_tensor(value)

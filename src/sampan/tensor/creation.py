@@ -401,13 +401,15 @@ def eye(
     return delivered(result, out, device, requires_grad)
 
 
+@postponable
+def _from_data(x: Any, placed_here: bool) -> Tensor:
+    array = x if isinstance(x, np.ndarray) else np.atleast_1d(_as_array(x))
+    return to_tensor(array) if placed_here else copy_of(array)
+
+
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of `x` through which gradients flow, put into `output` if that is given."""
-    if isinstance(x, Tensor):
-        result = elementwise.assign(x)
-    else:
-        array = x if isinstance(x, np.ndarray) else np.atleast_1d(_as_array(x))
-        result = to_tensor(array) if output is None else copy_of(array)
+    result = elementwise.assign(x) if isinstance(x, Tensor) else _from_data(x, output is None)
     if output is None:
         return result
     if output._node is None and not output.stop_gradient and output._type.matches(result._type):

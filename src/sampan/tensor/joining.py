@@ -38,6 +38,11 @@ def _tensors(x: Any, caller: str) -> Sequence[Tensor]:
     return x
 
 
+def _pieces(x: Any, caller: str) -> Sequence[Tensor]:
+    """A list of tensors, or a tensor's rows."""
+    return _tensors(list(x) if isinstance(x, Tensor) else x, caller)
+
+
 def _extent(x: Tensor, axis: int) -> int:
     if x.ndim == 0:
         raise ValueError("a 0-d tensor cannot be taken apart")
@@ -64,23 +69,23 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor
 
 def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors side by side: along axis 1, or end to end if they are vectors."""
-    pieces = [atleast_1d(z) for z in _tensors(x, "hstack")]
+    pieces = [atleast_1d(z) for z in _pieces(x, "hstack")]
     return concat(pieces, int(pieces[0].ndim > 1))
 
 
 def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors one below the other, with vectors as rows."""
-    return concat([atleast_2d(z) for z in _tensors(x, "vstack")])
+    return concat([atleast_2d(z) for z in _pieces(x, "vstack")])
 
 
 def dstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors joined along axis 2."""
-    return concat([atleast_3d(z) for z in _tensors(x, "dstack")], 2)
+    return concat([atleast_3d(z) for z in _pieces(x, "dstack")], 2)
 
 
 def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors side by side, with vectors as columns."""
-    pieces = _tensors(x, "column_stack")
+    pieces = _pieces(x, "column_stack")
     return concat([movement.reshape(z, shape=(-1, 1)) if z.ndim < 2 else z for z in pieces], 1)
 
 

@@ -196,6 +196,7 @@ def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -
     """The cross product along an axis of three elements, by default the first such."""
     if axis is None or axis == 9:
         axis = x.shape.index(3) if 3 in x.shape else 0
+        known(x.shape[:axis])  # an earlier axis might turn out to have three elements
     fits = x.ndim > 0 and same_shape(x, y) and known_extent(x, axis) == 3
     require_shapes(fits, "cross", f"one shape, with 3 elements along axis {axis}", x, y)
     return roll(x * roll(y, -1, axis) - roll(x, -1, axis) * y, -1, axis)

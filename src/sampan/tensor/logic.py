@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ops import complex as parts
-from sampan.engine.ops import creation, elementwise, reduction
+from sampan.engine.ops import creation, elementwise, reduction, rules
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.math import binary, same_shape
 from sampan.tensor.ops import as_float, unary
-from sampan.tensor.variants import aliased, also_from_siblings, deliver, in_place
+from sampan.tensor.variants import (
+    aliased,
+    also_from_siblings,
+    deliver,
+    in_place,
+    in_place_if,
+    with_out,
+)
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_and_", "bitwise_invert", "bitwise_invert_", "bitwise_not",
@@ -82,7 +90,7 @@ def signbit(x: Tensor, name: str | None = None) -> Tensor:
     return elementwise.copysign(1.0, as_float(x)) < 0
 
 
-@aliased
+@with_out
 def isclose(
     x: Tensor,
     y: Tensor,
@@ -121,21 +129,33 @@ def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return reduction.all_(x == y, axes=None, keepdim=False)
 
 
+def _answering_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The variant that makes its first argument the bool result, which must have its shape."""
+
+    def fits(x: Tensor, *others: Any, **named: Any) -> bool:
+        for y in (*others, *named.values()):
+            if isinstance(y, Tensor):
+                rules.require_broadcast(y._type.shape, x._type.shape, "in place, an operand")
+        return x.dtype is dtypes.bool_
+
+    return in_place_if(fits, function)
+
+
 # Unlike the functions above, these have no `out` before their `name`.
 bitwise_and_ = in_place(binary(elementwise.bitwise_and, "x & y"))
 bitwise_not_ = in_place(unary(elementwise.bitwise_not, "The complement"))
 bitwise_or_ = in_place(binary(elementwise.bitwise_or, "x | y"))
 bitwise_xor_ = in_place(binary(elementwise.bitwise_xor, "x ^ y"))
-equal_ = in_place(equal)
-greater_equal_ = in_place(greater_equal)
-greater_than_ = in_place(greater_than)
-less_equal_ = in_place(less_equal)
-less_than_ = in_place(less_than)
-logical_and_ = in_place(logical_and)
-logical_not_ = in_place(logical_not)
-logical_or_ = in_place(logical_or)
-logical_xor_ = in_place(logical_xor)
-not_equal_ = in_place(not_equal)
+equal_ = _answering_in_place(equal)
+greater_equal_ = _answering_in_place(greater_equal)
+greater_than_ = _answering_in_place(greater_than)
+less_equal_ = _answering_in_place(less_equal)
+less_than_ = _answering_in_place(less_than)
+logical_and_ = _answering_in_place(logical_and)
+logical_not_ = _answering_in_place(logical_not)
+logical_or_ = _answering_in_place(logical_or)
+logical_xor_ = _answering_in_place(logical_xor)
+not_equal_ = _answering_in_place(not_equal)
 
 bitwise_invert, bitwise_invert_ = bitwise_not, bitwise_not_
 eq, ne, le, ge = equal, not_equal, less_equal, greater_equal

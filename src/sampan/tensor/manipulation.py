@@ -13,7 +13,14 @@ from sampan.engine.ops import complex as parts
 from sampan.engine.ops import elementwise, movement, rearrangement, rules
 from sampan.tensor.arguments import AxesLike, IntLike, ShapeLike, as_axes, as_int, as_ints
 from sampan.tensor.postponing import known, postponable
-from sampan.tensor.variants import aliased, also_from_siblings, overloaded, packing, rebinding
+from sampan.tensor.variants import (
+    aliased,
+    also_from_siblings,
+    overloaded,
+    packing,
+    rebinding,
+    with_out,
+)
 
 __all__ = [
     "as_complex", "as_real", "as_strided", "atleast_1d", "atleast_2d", "atleast_3d",
@@ -92,7 +99,10 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`x` with one axis divided into several."""
     axis, extents = rules.axis_index(axis, x.ndim), known(x._type.shape)
-    return movement.reshape(x, shape=rules.with_extent(extents, axis, *as_ints(shape)))
+    if isinstance(shape, Tensor):  # entry by entry, so that a program knows the other extents
+        shape = [shape[i] for i in range(known_extent(shape, 0))]
+    entries = shape if isinstance(shape, list | tuple) else as_ints(shape)
+    return reshape(x, [*extents[:axis], *entries, *extents[axis + 1 :]])
 
 
 @aliased
@@ -172,7 +182,7 @@ def expand(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     return movement.expand(x, shape=as_ints(shape))
 
 
-@aliased
+@with_out
 def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """`x` broadcast to the shape of `y`."""
     return movement.expand_like(x, y)
@@ -326,7 +336,7 @@ def roll(x: Tensor, shifts: ShapeLike, axis: AxesLike = None, name: str | None =
     return x
 
 
-@aliased
+@with_out
 def diagonal(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:

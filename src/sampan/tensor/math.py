@@ -16,7 +16,14 @@ from sampan.engine.ops.movement import reshape
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import Number, as_ints
 from sampan.tensor.ops import as_float, stanh
-from sampan.tensor.variants import aliased, also_from_siblings, deliver, in_place, with_out
+from sampan.tensor.variants import (
+    aliased,
+    also_from_siblings,
+    deliver,
+    in_place,
+    in_place_if,
+    with_out,
+)
 
 __all__ = [
     "add", "add_", "add_n", "atan2", "bitwise_left_shift", "bitwise_left_shift_",
@@ -141,7 +148,7 @@ def scale(
         if not all(isinstance(n, int) for n in terms):
             result = cast(x, dtype=dtypes.float64)
     factor, offset = terms
-    if offset == 0:
+    if not isinstance(offset, Tensor) and offset == 0:
         result = result * factor
     else:
         result = result * factor + offset if bias_after_scale else (result + offset) * factor
@@ -279,12 +286,16 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
     return broadcast_shapes(x_shape, y_shape)
 
 
+def _keeps_dtype(x: Tensor, *_: Any, rounding_mode: str | None = None, **__: Any) -> bool:
+    return x.dtype.kind in "fc" or rounding_mode is not None
+
+
 add_ = in_place(add)
 bitwise_left_shift_ = in_place(bitwise_left_shift)
 bitwise_right_shift_ = in_place(bitwise_right_shift)
 clip_ = in_place(clip)
 copysign_ = in_place(copysign)
-divide_ = in_place(divide)
+divide_ = in_place_if(_keeps_dtype, divide)
 floor_divide_ = in_place(floor_divide)
 hypot_ = in_place(hypot)
 ldexp_ = in_place(ldexp)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from sampan.tensor.manipulation import along, known_extent, or_flattened
 from sampan.tensor.math import logaddexp
 from sampan.tensor.ops import as_float
 from sampan.tensor.postponing import known, postponable
-from sampan.tensor.variants import aliased, deliver, in_place, with_out
+from sampan.tensor.variants import aliased, deliver, in_place_if, with_out
 
 __all__ = [
     "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_",
@@ -240,11 +241,15 @@ def cumulative_trapezoid(
     return cumsum(_trapezoids(y, x, dx, axis), axis)
 
 
-@in_place
+def _keeps_shape(x: Tensor, axis: Any = None, *_: Any, dim: Any = None, **__: Any) -> bool:
+    return x.ndim == 1 or axis is not None or dim is not None
+
+
+@functools.partial(in_place_if, _keeps_shape)
 def cumprod_(
     x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None
 ) -> Tensor:
     return cumprod(x, dim, dtype=dtype)
 
 
-cumsum_ = in_place(cumsum)
+cumsum_ = in_place_if(_keeps_shape, cumsum)

@@ -49,7 +49,7 @@ def _arg_extreme(op: Operation, which: str) -> Callable[..., Tensor]:
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = f"Where the {which} element, or a NaN, first stands along an axis."
-    return aliased(function)
+    return with_out(function)
 
 
 argmax = _arg_extreme(reduction.argmax, "largest")

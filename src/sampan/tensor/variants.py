@@ -204,6 +204,19 @@ def rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return _in_place_twin(call, function)
 
 
+def in_place_if(
+    fits: Callable[..., bool], function: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    """`in_place` for the arguments that `fits` accepts, and `rebinding` for the others."""
+    writes, rebinds = in_place(function), rebinding(function)
+
+    def call(x: Any = None, /, *args: Any, **kwargs: Any) -> Tensor:
+        x = _first_argument(function, kwargs) if x is None else x
+        return (writes if fits(x, *args, **kwargs) else rebinds)(x, *args, **kwargs)
+
+    return _in_place_twin(call, function)
+
+
 def also_from_siblings(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`, for names that Paddle keeps there and Sampan in its siblings."""
 

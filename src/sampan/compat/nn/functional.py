@@ -7,8 +7,9 @@ from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn import functional as native
-from sampan.tensor import matmul, softmax, swapaxes
+from sampan.tensor import matmul, softmax
 from sampan.tensor.arguments import as_ints
+from sampan.tensor.manipulation import swapped
 
 __all__ = ["linear", "pad", "scaled_dot_product_attention", "softmax", "unfold"]
 
@@ -50,8 +51,8 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """Attention on [batch, head, position, feature]; the batch is optional."""
-    q, k, v = (swapaxes(x, -3, -2) for x in (query, key, value))
+    q, k, v = (swapped(x, -3, -2) for x in (query, key, value))
     result = native.scaled_dot_product_attention(
         q, k, v, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
     )
-    return swapaxes(result, -3, -2)
+    return swapped(result, -3, -2)
