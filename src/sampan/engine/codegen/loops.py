@@ -25,6 +25,7 @@ from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import const_value
 
 _ROWS_AHEAD = 4
+_SLIDE = 64  # windows for each load of the weights
 _EFFECTS = ("store", "scatter", "check")
 _COMBINING = ("reduce", "scan")
 
@@ -66,6 +67,7 @@ class _Loops:
         for op, _, inputs, _ in kernel.body:
             self.stage.append(max((self.stage[i] for i in inputs), default=0) + (op == "reduce"))
         self.accumulators: dict[int, Variable] = {}
+        self.per_tap: dict[tuple[int, ...], dict[int, Value]] = {}  # what all windows share
         self._read_arguments()
 
     def _read_arguments(self) -> None:
@@ -103,7 +105,10 @@ class _Loops:
         row_begin, row_end, self.column_begin, self.column_end = self._block()
         scope = _Scope()
         self._hoist(scope, range(len(self.body)))
-        self._walk(scope, self.rows, row_begin, row_end, self._row)
+        if self.kernel.window and self.rows:
+            self._runs(scope, self.rows, row_begin, row_end, self._slide)
+        else:
+            self._walk(scope, self.rows, row_begin, row_end, self._row)
 
     def _product(self, loops: Sequence[int]) -> Value:
         return functools.reduce(self.w.mul, (self.extents[d] for d in loops), word(1))
@@ -133,9 +138,23 @@ class _Loops:
         body: Callable[[_Scope], None],
     ) -> None:
         """Run `body` for a range of positions, counted through `loops` as if they were one."""
+        if loops:
+            self._runs(scope, loops, begin, end, lambda *run: self._run(*run, body))
+        else:
+            body(scope)
+
+    def _runs(
+        self,
+        scope: _Scope,
+        loops: list[int],
+        begin: Value,
+        end: Value,
+        run_through: Callable[[_Scope, int, Value, Value], None],
+    ) -> None:
+        """Cut a range of positions into stretches of the innermost of `loops`."""
         w = self.w
-        if len(loops) <= 1:
-            self._run(scope, loops[0], begin, end, body) if loops else body(scope)
+        if len(loops) == 1:
+            run_through(scope, loops[0], begin, end)
             return
         position, counters = begin, {}
         for loop in reversed(loops[1:]):
@@ -148,7 +167,7 @@ class _Loops:
             first = w.get(counters[innermost])
             run = w.least(w.get(left), w.sub(self.extents[innermost], first))
             outer = {loop: w.get(counters[loop]) for loop in loops[:-1]}
-            self._run(scope.inside(outer.items()), innermost, first, w.add(first, run), body)
+            run_through(scope.inside(outer.items()), innermost, first, w.add(first, run))
             w.set(left, w.sub(w.get(left), run))
             w.set(counters[innermost], word(0))
             carry = word(1)
@@ -187,6 +206,21 @@ class _Loops:
     def _columns(self, scope: _Scope, body: Callable[[_Scope], None]) -> None:
         self._hoist(scope, range(len(self.body)))
         self._run(scope, self.lane_loop, self.column_begin, self.column_end, body)
+
+    def _slide(self, scope: _Scope, loop: int, begin: Value, end: Value) -> None:
+        """Windows, a vector of columns at a time, so that a filter's weights stay in registers."""
+        w, everything = self.w, range(len(self.body))
+
+        def one_vector(columns: _Scope) -> None:
+            self._hoist(columns, everything)
+            for taps in itertools.product(*map(range, self.kernel.window)):
+                tap = columns.inside(zip(self.reduced, map(word, taps), strict=True))
+                self._hoist(tap, everything)
+                self.per_tap[taps] = tap.values
+            self._run(columns, loop, first, w.least(w.add(first, _SLIDE), end), self._stages)
+
+        with w.loop(begin, end, _SLIDE) as first:
+            self._columns(scope, one_vector)
 
     def _part_by_rows(self, scope: _Scope) -> None:
         """One part of a sum down wide columns, in the order in which memory is quickest."""
@@ -244,7 +278,9 @@ class _Loops:
             self.accumulators[i] = w.variable(self._identity(i))
         if self.kernel.window:
             for taps in itertools.product(*map(range, self.kernel.window)):
-                self._perform(scope.inside(zip(self.reduced, map(word, taps), strict=True)), sinks)
+                tap = scope.inside(zip(self.reduced, map(word, taps), strict=True))
+                tap.values.update(self.per_tap.get(taps, ()))
+                self._perform(tap, sinks)
         else:
             self._walk(scope, self.reduced, *self._part(scope), lambda x: self._perform(x, sinks))
         for i in combining:
