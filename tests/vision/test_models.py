@@ -54,7 +54,8 @@ RECORDED = [
 )
 def test_paddles_weights_fit(name, options, keys, size, expected, monkeypatch):
     monkeypatch.setattr("sampan.engine.settings.exec_mode", "reference")  # spares the compiler
-    model = getattr(paddle.vision, name)(**{"num_classes": 2} | options)
+    with paddle.LazyGuard():
+        model = getattr(paddle.vision, name)(**{"num_classes": 2} | options)
     assert fingerprint(model) == keys
     if size:
         np.testing.assert_allclose(scores(model, size), expected, 1e-3)

@@ -21,6 +21,8 @@ from sampan.engine.ops.operation import operation
 Array = np.ndarray[Any, Any]
 Bins = tuple[int, int]
 
+_CACHED = 1 << 15  # elements that are worked on together
+
 # Paddle's two ways to place samples, and whole pixels with separate channels for each bin.
 ALIGNED, UNALIGNED, BY_POSITION = "aligned", "unaligned", "by_position"
 
@@ -193,23 +195,36 @@ region_spread.derive(
 )
 
 
+def _best_pixels(pixels: Array, first: Array, widths: Array, sizes: Array, pitch: int) -> Array:
+    """For windows of falling size among rows of `pixels`, which row is largest in each channel."""
+    best, steps = pixels[first], np.zeros((len(first), pixels.shape[1]), "int32")
+    for turn in range(1, sizes[0]):
+        live = np.count_nonzero(sizes > turn)
+        step = (turn // widths[:live] * pitch + turn % widths[:live]).astype("int32")
+        values = pixels[first[:live] + step]
+        wins = (values > best[:live]) | (values != values)
+        np.maximum(best[:live], values, out=best[:live])
+        np.maximum(steps[:live], wins * step[:, None], out=steps[:live])
+    return first[:, None] + steps
+
+
 def _places_of_maxima(x: Array, boxes: Array, counts: Array, bins: Bins, scale: float) -> Array:
-    (_, height, width, channels), images = x.shape, _images_of(boxes, counts)
-    corners, spans = _rounded(boxes.T * scale), []
-    for (start, stop), n, extent in zip(
-        (corners[1::2], corners[::2]), bins, (height, width), strict=True
-    ):
+    (_, height, width, channels), corners, spans = x.shape, _rounded(boxes.T * scale), []
+    for axis, (start, stop) in enumerate((corners[1::2], corners[::2])):
         size = np.maximum(stop - start + 1, 1)
-        spans.append(np.stack(_spans(0 * size, size, n, start[:, None], extent), -1).tolist())
-    places = np.full((len(boxes), *bins, channels), -1, "int64")
-    for box, i, j in np.ndindex(len(boxes), *bins):
-        (top, bottom), (left, right) = spans[0][box][i], spans[1][box][j]
-        window = x[images[box], top:bottom, left:right]
-        if window.size:
-            row, column = np.divmod(window.reshape(-1, channels).argmax(0), right - left)
-            planes = images[box] * channels + np.arange(channels)
-            places[box, i, j] = (planes * height + top + row) * width + left + column
-    return places
+        spans.append(_spans(0 * size, size, bins[axis], start[:, None], x.shape[1 + axis]))
+    box, i, j = np.indices((len(boxes), *bins)).reshape(3, -1)
+    (top, bottom), (left, right) = [e[box, i] for e in spans[0]], [e[box, j] for e in spans[1]]
+    images, widths = _images_of(boxes, counts)[box], right - left
+    first, sizes = (images * height + top) * width + left, (bottom - top) * widths
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    places, plane = np.full((len(box), channels), -1, "int64"), height * width
+    pixels, together = np.ascontiguousarray(x).reshape(-1, channels), _CACHED // channels + 1
+    for start in range(0, len(order), together):
+        some = order[start : start + together]
+        rows = _best_pixels(pixels, first[some], widths[some], sizes[some], width)
+        places[some] = rows + (images[some, None] * (channels - 1) + np.arange(channels)) * plane
+    return places.reshape(len(boxes), *bins, channels)
 
 
 @operation(lambda *types, **attrs: _infer_pooled(*types, **attrs).with_dtype(dtypes.int64))

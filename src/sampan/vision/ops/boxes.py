@@ -29,8 +29,8 @@ def require_boxes(caller: str, what: str, boxes: Tensor, ndim: int) -> None:
 
 def areas(boxes: Array, extra: int) -> Array:
     """Each box's area, or 0 if it is inside out. `extra` is 1 where both ends count as pixels."""
-    sides = boxes[:, 2:] - boxes[:, :2]
-    return np.where((sides < 0).any(1), 0, (sides + extra).prod(1))
+    width, height = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+    return (width + extra) * (height + extra) * (np.minimum(width, height) >= 0)
 
 
 def _listed(values: Any) -> list[float]:

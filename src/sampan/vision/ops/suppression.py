@@ -17,20 +17,22 @@ from sampan.vision.ops._declared import declared, of
 from sampan.vision.ops.boxes import areas, require_boxes
 
 _LARGEST_GROWTH = math.log(1000 / 16)  # of a proposal over its anchor
-_BLOCK = 128  # boxes whose overlaps with all later ones are found at once
+_BLOCK = 64  # boxes that are settled among themselves, and then against all later ones
 
 
 def _overlaps(first: Array, second: Array, extra: int) -> Array:
     """The intersection over union of each box of `first` with each of `second`."""
-    shared: Any = 1
+    dtype, sides = np.result_type(first, "float32"), []
+    one, other = first.T.astype(dtype)[..., None], second.T.astype(dtype, order="C")
     for axis in (0, 1):
-        high = np.minimum.outer(first[:, axis + 2], second[:, axis + 2])
-        side = high - np.maximum.outer(first[:, axis], second[:, axis])
-        shared = shared * ((side + extra) * (side >= 0) if extra else np.maximum(side, 0))
-    union = np.add.outer(areas(first, extra), areas(second, extra)) - shared
-    return np.divide(
-        shared, union, out=np.zeros(shared.shape, np.result_type(union, "f")), where=union > 0
-    )
+        side = np.minimum(one[axis + 2], other[axis + 2])
+        side -= np.maximum(one[axis], other[axis])
+        sides.append((side + extra) * (side >= 0) if extra else np.maximum(side, 0, out=side))
+    shared = np.multiply(*sides, out=sides[0])
+    union = np.add(areas(first, extra)[:, None], areas(second, extra), out=sides[1])
+    union -= shared
+    shared /= np.maximum(union, np.finfo(dtype).tiny, out=union)
+    return shared
 
 
 def _best_first(scores: Array, most: int = -1) -> Array:
@@ -46,19 +48,18 @@ def _survivors(
     While that is above 0.5, each survivor multiplies it by `eta`.
     """
     kept: list[int] = []
-    left, worst = np.arange(len(boxes)), np.full(len(boxes), -np.inf, "float32")
+    left, worst = np.arange(len(boxes)), np.zeros(len(boxes), np.result_type(boxes, "float32"))
     while len(left) and len(kept) != most:
-        block = left[:_BLOCK]
-        overlaps = _overlaps(boxes[block], boxes[left], extra)
-        worst = worst.astype(overlaps.dtype, copy=False)
+        block, left, own, worst = left[:_BLOCK], left[_BLOCK:], worst[:_BLOCK], worst[_BLOCK:]
+        overlaps, before = _overlaps(boxes[block], boxes[block], extra), len(kept)
         for i, place in enumerate(block.tolist()):
-            if not worst[i] > threshold and len(kept) != most:
+            if not (kept and own[i] > threshold) and len(kept) != most:
                 kept.append(place)
-                np.maximum(worst, overlaps[i], out=worst)
+                np.fmax(own, overlaps[i], out=own)
                 threshold *= eta if eta < 1 and threshold > 0.5 else 1
-        alive = ~(worst > threshold)
-        alive[: len(block)] = False
-        left, worst = left[alive], worst[alive]
+        later = _overlaps(boxes[kept[before:]], boxes[left], extra)
+        worst = np.fmax(worst, np.fmax.reduce(later, initial=0))
+        left, worst = left[worst <= threshold], worst[worst <= threshold]
     return np.array(kept, "int64")
 
 
