@@ -2,6 +2,7 @@
 
 import sys as _sys
 from math import e, inf, nan, pi
+from os import environ as _environ
 
 from sampan.lazy import lazy_names as _lazy_names  # first: it loads the other public modules
 
@@ -30,6 +31,7 @@ _HOMES = {
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu set_device NPUPlace is_compiled_with_npu""",
     "sampan.device.place": "XPUPinnedPlace",
+    "sampan.distributed.parallel": "DataParallel",
     "sampan.framework": """disable_signal_handler disable_static enable_static get_default_dtype
         get_flags in_dynamic_mode seed set_default_dtype set_flags""",
     "sampan.framework.io": "load save",
@@ -51,6 +53,11 @@ _HOMES = {
 __getattr__, __dir__ = _lazy_names(
     __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
 )
+
+if _environ.keys() & {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}:
+    from sampan.distributed.environment import adopt as _become_a_rank
+
+    _become_a_rank()
 
 if _settings.profile:
     from sampan.profiler.whole_run import start as _start_profile

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sampan.amp.auto_cast import is_honoured
+from sampan.distributed import environment
 from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import moved, overwrite
 from sampan.engine.eager.ordering import uncaptured
@@ -101,6 +102,8 @@ class AmpScaler:
     `decr_ratio` after `decr_every_n_nan_or_inf` bad ones. On the CPU it warns and does nothing.
     """
 
+    _joint = False  # all ranks skip together, whether or not a `DataParallel` joins them
+
     def __init__(
         self,
         enable: bool = True,
@@ -176,10 +179,21 @@ class AmpScaler:
             )
         grads = [p._grad for p in optimizer._parameters() if p._grad is not None]
         with GradMode(False), Precision():
-            results, self._overflows[optimizer] = _unscaled(grads, self._state.scale)
+            results, overflow = _unscaled(grads, self._state.scale)
+            self._overflows[optimizer] = self._on_any_rank(overflow, optimizer)
             for grad, result in zip(grads, results, strict=True):
                 overwrite(grad, result)
         self._stages[optimizer] = OptimizerState.UNSCALED
+
+    def _on_any_rank(self, overflow: Tensor, optimizer: Any) -> Tensor:
+        """Ranks that train one model skip a step together, and so keep one scale."""
+        if environment.world_size() == 1:
+            return overflow
+        from sampan.distributed import collective, reducer
+
+        if self._joint:
+            return reducer.on_any_rank(overflow, [collective.channel_of(None)])
+        return reducer.on_any_rank(overflow, reducer.groups_that_train(optimizer._parameters()))
 
     def _guarded(self, optimizer: Any, step: Callable[[], Any], skipped: Any = None) -> Any:
         """Call `step` on unscaled gradients, to no effect if they have overflowed."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.engine.eager import backward as engine
@@ -10,6 +11,9 @@ from sampan.engine.eager.tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
+
+# Each gives, for the outputs of a backward pass, a block to run it in. `DataParallel` adds one.
+watchers: list[Callable[[list[Tensor]], contextlib.AbstractContextManager[None]]] = []
 
 
 def _listed(what: str, value: Any, allowed: Any = Tensor) -> list[Any]:
@@ -49,7 +53,12 @@ def backward(
     _refuse_dump(dump_backward_graph_path)
     outputs = _listed("backward: the outputs", tensors)
     seeds = _seeds("backward: grad_tensors", grad_tensors, outputs)
-    engine.backward(_stored(outputs), seeds, retain_graph)
+    if not watchers:
+        return engine.backward(_stored(outputs), seeds, retain_graph)
+    with contextlib.ExitStack() as stack:
+        for watcher in watchers:
+            stack.enter_context(watcher(_stored(outputs)))
+        engine.backward(_stored(outputs), seeds, retain_graph)
 
 
 def grad(

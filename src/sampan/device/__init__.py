@@ -153,7 +153,9 @@ def is_compiled_with_cinn() -> bool:
 
 def is_compiled_with_distribute() -> bool:
     """Whether several processes can train together."""
-    return False
+    from sampan.distributed import is_available
+
+    return is_available()
 
 
 _HOMES = {

@@ -1,6 +1,6 @@
 """What carries a group's tensors: MPI, or whatever a device's back end supplies in its place.
 
-A back end's `communicator(rank, size, share)` returns an object with these methods, or None for MPI.
+A back end's `communicator(rank, size, share)` returns one with these methods, or None for MPI.
 It is called by every member of a group, once for each communicator that the group needs.
 `share(make)` calls `make()` on the group's first rank, and returns those bytes on every rank.
 
@@ -52,3 +52,23 @@ class Communicator(Protocol):
 
     def close(self) -> None:
         """Let go of its resources. No transfer is under way."""
+
+
+class Alone:
+    """The communicator of a group of one."""
+
+    def all_reduce(self, array: Array, op: Reduction) -> None: ...
+
+    def reduce(self, array: Array, op: Reduction, root: int) -> None: ...
+
+    def broadcast(self, array: Array, root: int) -> None: ...
+
+    def all_gather(self, part: Array, whole: Array) -> None:
+        whole[:] = part
+
+    def reduce_scatter(self, whole: Array, part: Array, op: Reduction) -> None:
+        part[:] = whole
+
+    def exchange(self, sends: Messages, receives: Messages) -> None: ...
+
+    def close(self) -> None: ...

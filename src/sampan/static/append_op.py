@@ -55,7 +55,14 @@ def append_op(
 ) -> Operator:
     """Append one operator. Each output variable takes the type of what is written to it."""
     if type not in MEANINGS:
-        raise NotImplementedError(f"append_op: Sampan has no operator {type!r}")
+        from sampan.distributed.operators import OPERATORS
+
+        if type not in OPERATORS:
+            raise NotImplementedError(f"append_op: Sampan has no operator {type!r}")
+        slots = _variables(block, inputs), _variables(block, outputs)
+        with builder.appending_to(block):
+            OPERATORS[type](type, *slots, attrs or {})
+        return block.ops[-1]
     meaning, attrs, named = MEANINGS[type], dict(attrs or {}), _variables(block, outputs)
     targets = [x for slot in meaning.outputs for x in named.get(slot, ())]
     call = Call(meaning.rule, (), _arguments(type, meaning, _variables(block, inputs), attrs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 from typing import Any
 
 from sampan.static.program import Program
@@ -31,6 +32,12 @@ _SWITCHES: dict[str, Any] = {
     **dict.fromkeys(_ON.split(), True),
     "memory_optimize": None,
     "reduce_strategy": _ReduceStrategy.AllReduce,
+}
+# With several trainers, these say how gradients are averaged.
+_DISTRIBUTED: dict[str, Any] = {
+    "num_trainers": 1,
+    "trainer_id": 0,
+    "trainers_endpoints": [],
     "nccl_comm_num": 1,
     "bkcl_comm_num": 1,
     "hierarchical_allreduce_inter_nranks": 0,
@@ -38,20 +45,17 @@ _SWITCHES: dict[str, Any] = {
 # Any other value of these asks for something that Sampan does not do.
 _FIXED: dict[str, Any] = {
     "debug_graphviz_path": "",
-    "num_trainers": 1,
     "sync_batch_norm": False,
-    "trainer_id": 0,
-    "trainers_endpoints": [],
 }
 
 
 class BuildStrategy:
-    """Paddle's switches for its graph passes. They are kept, and none changes how Sampan runs."""
+    """Paddle's switches for its graph passes. Only those for several trainers change a run."""
 
     ReduceStrategy = _ReduceStrategy
 
     def __init__(self) -> None:
-        vars(self).update(_SWITCHES, **copy.deepcopy(_FIXED))
+        vars(self).update(_SWITCHES, **_FIXED, **copy.deepcopy(_DISTRIBUTED))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self):
@@ -74,4 +78,13 @@ class CompiledProgram:
                 f"CompiledProgram: expected a Program, but got {type(program_or_graph).__name__}"
             )
         self._program = program_or_graph
-        self._build_strategy = build_strategy or BuildStrategy()
+        self._build_strategy: Any = build_strategy or BuildStrategy()
+
+    @functools.cached_property
+    def _to_run(self) -> Program:
+        """Settled at the first run, which comes after the startup program's."""
+        if self._build_strategy.num_trainers == 1:
+            return self._program
+        from sampan.distributed.programs import replicated
+
+        return replicated(self._program, self._build_strategy)

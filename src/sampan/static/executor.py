@@ -232,7 +232,7 @@ class Executor:
     @staticmethod
     def _unwrapped(program: Any) -> Program:
         if isinstance(program, CompiledProgram):
-            return program._program
+            return program._to_run
         if not isinstance(program, Program | None):
             raise TypeError(f"run: expected a Program, but got {type(program).__name__}")
         return program or default_main_program()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.inplace import overwrite
@@ -20,7 +20,7 @@ from sampan.nn.functional.spatial import laid_out
 from sampan.tensor import linalg
 from sampan.tensor.arguments import ShapeLike, as_ints
 from sampan.tensor.postponing import known
-from sampan.tensor.variants import aliased, deliver
+from sampan.tensor.variants import Function, aliased, deliver
 
 __all__ = [
     "batch_norm",
@@ -84,6 +84,23 @@ def batch_norm(
 
     `use_global_stats` chooses between the two; if it is None, `training` does.
     """
+    running, affine = (running_mean, running_var), (weight, bias)
+    by_running = not training if use_global_stats is None else use_global_stats
+    moments_of = None if by_running or not x._type.size else normalization.moments
+    return batch_norm_by(x, moments_of, running, affine, momentum, epsilon, data_format)
+
+
+def batch_norm_by(
+    x: Tensor,
+    moments_of: Any,
+    running: tuple[Tensor, Tensor],
+    affine: tuple[Tensor | None, Tensor | None],
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+) -> Tensor:
+    """`batch_norm` by the statistics `moments_of(x, axes=...)`, or with None the running ones."""
+    (running_mean, running_var), (weight, bias) = running, affine
     axis, others, shape = _channels("batch_norm", x._type.shape, data_format)
 
     def by_running() -> Tensor:
@@ -96,16 +113,14 @@ def batch_norm(
 
     def by_batch() -> Tensor:
         old = _stored("batch_norm", running_mean, running_var, (shape[axis],), shape[axis])
-        moments = normalization.moments(x, axes=others)
+        moments = moments_of(x, axes=others)
         y = _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
         mean, variance = running_moments(*old, *moments, momentum)
         overwrite(old[0], mean)
         overwrite(old[1], variance)
         return y
 
-    if (not training if use_global_stats is None else use_global_stats) or not x._type.size:
-        return by_running()
-    return by_phase(by_batch, by_running)
+    return by_running() if moments_of is None else by_phase(by_batch, by_running)
 
 
 @as_operator("layer_norm", first_only=True)
@@ -149,6 +164,20 @@ def rms_norm(
     return y, movement.squeeze(inverse, axes=axes)
 
 
+def _also_weight_first(function: Function) -> Function:
+    """Let `weight, bias, epsilon` follow two positional arguments, in PyTorch's order."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > 2 and isinstance(args[2], Tensor | None):
+            moved = zip(("weight", "bias", "epsilon")[: len(args) - 2], args[2:], strict=True)
+            return function(*args[:2], **dict(moved), **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+@_also_weight_first
 @as_operator("group_norm", first_only=True)
 @aliased
 def group_norm(
@@ -230,6 +259,7 @@ def normalize(
 ) -> Tensor:
     """`x` over its p-norm along `axis`, or over `epsilon` if that is larger."""
     wide = elementwise.widen(x)
-    y = wide / elementwise.maximum(linalg.vector_norm(wide, p, axis, keepdim=True), epsilon)
+    norm = linalg.vector_norm(wide, p, axis if x.ndim else None, keepdim=True)
+    y = wide / elementwise.maximum(norm, epsilon)
     y = y if wide is x else elementwise.cast(y, dtype=x.dtype)
     return deliver(y, out)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from sampan.distributed import environment
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.framework.framework import dtype_or_default
@@ -175,7 +176,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch norm over the batches of all processes, of which there is one."""
+    """Batch norm over the batches of all the job's ranks, which may differ in size."""
 
     def __init__(
         self,
@@ -193,7 +194,14 @@ class SyncBatchNorm(_BatchNormBase):
 
     @aliased
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x)
+        by_running = not self.training if self._use_global_stats is None else self._use_global_stats
+        if by_running or environment.world_size() == 1:
+            return super().forward(x)
+        from sampan.distributed.moments import sync_batch_norm
+
+        self._check_input_dim(x)
+        tensors = (self._mean, self._variance), (self.weight, self.bias)
+        return sync_batch_norm(x, *tensors, self._momentum, self._epsilon, self._data_format)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

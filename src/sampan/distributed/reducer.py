@@ -1,0 +1,232 @@
+"""Averaging a model's gradients during its backward pass.
+
+The tape hands gradients to leaves only when a pass is over. So for the time of a pass, the edges to
+a bucket's parameters lead to a node instead, which runs right after the last of their users and
+begins the transfer. Nothing is flushed: the step stays one plan, with the transfers in it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+import math
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.autograd import backward_mode
+from sampan.autograd.py_layer import _PyLayerNode
+from sampan.distributed import turns
+from sampan.distributed.averaging import Averager, gradient_dtype
+from sampan.distributed.collective import Channel
+from sampan.distributed.communication import steps
+from sampan.engine.eager.autocast import Precision
+from sampan.engine.eager.backward import accumulate, blank_gradient, set_row_gradient
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.rows import RowGradient
+from sampan.engine.eager.tape import Edge, GradMode, GradNode, edge_of
+from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.ir import dtypes
+from sampan.engine.ops.creation import full
+
+Uses = dict[int, list[tuple[GradNode, int]]]  # for a leaf's id, the edges that lead to it
+
+_reducers: weakref.WeakValueDictionary[int, Reducer] = weakref.WeakValueDictionary()
+
+
+class Reducer:
+    """The parameters of one `DataParallel`. Those in `tables` may have row-sparse gradients."""
+
+    def __init__(self, averager: Averager, params: list[Tensor], tables: list[Tensor]) -> None:
+        self.averager, self.params, self.tables = averager, params, tables
+        self.is_paused = False
+        _reducers[id(self)] = self
+        if _watching not in backward_mode.watchers:
+            backward_mode.watchers.append(_watching)
+
+    def __deepcopy__(self, memo: Any) -> Reducer:
+        return Reducer(self.averager, *copy.deepcopy((self.params, self.tables), memo))
+
+
+class Round:
+    """One averaging of all the gradients. Its buckets begin in the same order on every rank."""
+
+    def __init__(self, averager: Averager, params: list[Tensor], tables: list[Tensor]) -> None:
+        self.averager, self.tables = averager, [x for x in tables if not x.stop_gradient]
+        sparse = set(map(id, tables))
+        dense = [p for p in params if not p.stop_gradient and id(p) not in sparse]
+        kinds = [(gradient_dtype(p), p._storage.device) for p in dense]
+        self.buckets = [[dense[i] for i in run] for run in averager.buckets(dense, kinds)]
+        self._begun: list[tuple[turns.Transfer, Tensor, Any]] = []
+
+    def begin(self, count: int) -> None:
+        """Begin those of the first buckets that have not begun."""
+        for bucket in self.buckets[len(self._begun) : count]:
+            grads = [_dense_gradient(p) for p in bucket]
+            # Averaged with the rest, these tell which parameters any rank has used.
+            grads.append(upload(np.array([p._grad is not None for p in bucket]), grads[0].dtype))
+            transfer, types = (
+                self.averager.transfer(len(self._begun), len(grads)),
+                turns.types_of(grads),
+            )
+            self._begun.append((transfer, turns.begin(transfer, grads, types, True), types))
+
+    def finish(self) -> None:
+        """Give each parameter the average, unless no rank has a gradient for it."""
+        with GradMode(False), Precision():
+            self.begin(len(self.buckets))
+            if self.tables:
+                self._average_tables()
+                self.begin(len(self.buckets))
+            for bucket, begun in zip(self.buckets, self._begun, strict=True):
+                *means, used = turns.end(*begun)
+                for position, (param, mean) in enumerate(zip(bucket, means, strict=True)):
+                    if param._grad is not None and type(param._grad) is not RowGradient:
+                        overwrite(param._grad, mean)
+                    elif param._grad is not None or _is_used(param, used, position):
+                        param._grad = None
+                        accumulate(param, mean)
+
+    def _average_tables(self) -> None:
+        if (capture := this_thread.trace.capture) is not None:
+            capture.refuse("averaging a row-sparse gradient over the ranks")
+        own = [_rows_held(table._grad) for table in self.tables]
+        every = self.averager.group.gather_objects("all_gather of rows", own)
+        for table, held in zip(self.tables, zip(*every, strict=True), strict=True):
+            if "dense" in held:
+                self.buckets.append([table])
+            elif paddings := {rows[1] for rows in held if rows}:
+                grad: Any = table._grad
+                if grad is None:
+                    empty = full(0, shape=(0, table._type.shape[1]), dtype=gradient_dtype(table))
+                    grad = RowGradient(
+                        empty, full(0, shape=(0,), dtype=dtypes.int64), table._type, None
+                    )
+                counts = [rows[0] if rows else 0 for rows in held]
+                values, ids = self.averager.rows(grad, grad.ids, counts)
+                padding = paddings.pop() if len(paddings) == 1 else None
+                set_row_gradient(table, RowGradient(values, ids, table._type, padding))
+
+
+def _rows_held(grad: Tensor | None) -> Any:
+    if type(grad) is RowGradient:
+        return grad._type.shape[0], grad.padding
+    return None if grad is None else "dense"
+
+
+def _dense_gradient(param: Tensor) -> Tensor:
+    if param._grad is None:
+        return blank_gradient(param)
+    return param._grad.to_dense() if type(param._grad) is RowGradient else param._grad
+
+
+def _is_used(param: Tensor, used: Tensor, position: int) -> bool:
+    """Only a rank that lacks a gradient has to ask, so only that one cuts its step in two."""
+    if (capture := this_thread.trace.capture) is not None:
+        capture.refuse(f"leaving '{param.name}' of a DataParallel model without a gradient")
+    return bool(host_array(used)[position])
+
+
+class _BucketNode(GradNode):
+    name = "all_reduce"
+
+    def __init__(self, round_: Round, number: int, sequence: float) -> None:
+        self.round, self.number = round_, number
+        super().__init__((), [param._type for param in round_.buckets[number]])
+        self.sequence = sequence  # type: ignore[assignment]
+
+    def backward(self, grads: list[Tensor | None], needed: Sequence[Edge]) -> Sequence[Any]:
+        for param, g in zip(self.round.buckets[self.number], grads, strict=True):
+            if g is not None:
+                accumulate(param, g)
+        self.round.begin(self.number + 1)
+        return ()
+
+
+def _survey(outputs: Sequence[Tensor]) -> tuple[Uses, float]:
+    """The uses of leaves, and the last node to run that may start a backward pass of its own."""
+    roots = [edge_of(output) for output in outputs]
+    uses: Uses = {id(edge): [] for edge in roots if isinstance(edge, Tensor)}
+    seen = {edge[0] for edge in roots if isinstance(edge, tuple)}
+    stack, nesting = list(seen), -math.inf if uses else math.inf
+    while stack:
+        node = stack.pop()
+        if isinstance(node, _PyLayerNode):
+            nesting = min(nesting, node.sequence)
+        for position, edge in enumerate(node.edges):
+            if isinstance(edge, tuple):
+                if edge[0] not in seen:
+                    seen.add(edge[0])
+                    stack.append(edge[0])
+            elif edge is not None:
+                uses.setdefault(id(edge), []).append((node, position))
+    return uses, nesting
+
+
+def _rewire(
+    round_: Round, uses: Uses, last: float, tiebreaks: Iterator[int], undo: contextlib.ExitStack
+) -> None:
+    for number, bucket in enumerate(round_.buckets):
+        edges = [(index, use) for index, p in enumerate(bucket) for use in uses.get(id(p), ())]
+        last = min([last, *(node.sequence for _, (node, _) in edges)])
+        if last == -math.inf or any(p._hooks for p in bucket):  # hooks run when the pass is over
+            return
+        # Nodes run from the highest number down, and no two may have the same.
+        target = _BucketNode(round_, number, last - 1 + 1 / next(tiebreaks))
+        for index, (node, position) in edges:
+            undo.callback(setattr, node, "edges", node.edges)
+            node.edges = [*node.edges[:position], (target, index), *node.edges[position + 1 :]]
+
+
+class _Nesting(threading.local):
+    reached: dict[Reducer, None] | None = None  # by the outermost pass, while it runs
+
+
+_nesting = _Nesting()
+
+
+@contextlib.contextmanager
+def _watching(outputs: Sequence[Tensor]) -> Iterator[None]:
+    """A backward pass, after which the gradients of each model that it reached are averages."""
+    active = [reducer for reducer in _reducers.values() if not reducer.is_paused]
+    if not active or this_thread.trace.builder is not None:
+        yield
+        return
+    uses, nesting = _survey(outputs)
+    reached = {x: None for x in active if any(id(p) in uses for p in x.params)}
+    if _nesting.reached is not None:
+        _nesting.reached |= reached
+        yield
+        return
+    rounds = {x: Round(x.averager, x.params, x.tables) for x in reached}
+    params = [id(p) for reducer in reached for p in reducer.params]
+    with contextlib.ExitStack() as undo:
+        undo.callback(setattr, _nesting, "reached", None)
+        _nesting.reached = reached
+        tiebreaks = itertools.count(2)
+        for round_ in rounds.values() if len(set(params)) == len(params) else ():
+            _rewire(round_, uses, nesting, tiebreaks, undo)
+        yield
+    for x in active:
+        if x in reached:
+            (rounds.get(x) or Round(x.averager, x.params, x.tables)).finish()
+
+
+def groups_that_train(params: Sequence[Tensor]) -> list[Channel]:
+    """The groups of the `DataParallel` models that have any of these parameters."""
+    ids = set(map(id, params))
+    owners = [x for x in _reducers.values() if not ids.isdisjoint(map(id, x.params))]
+    return list(dict.fromkeys(x.averager.group for x in owners))
+
+
+def on_any_rank(flag: Tensor, groups: Sequence[Channel]) -> Tensor:
+    """Whether a bool tensor holds on any rank."""
+    for group in groups:
+        transfer = turns.Transfer("all_reduce of a flag", group, steps.all_reduce, ("max",), 1)
+        (flag,) = turns.results_of(transfer, [flag], turns.types_of([flag]))
+    return flag
