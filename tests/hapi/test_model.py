@@ -69,8 +69,8 @@ def test_fit_is_the_plain_loop(options, groups):
     assert model.evaluate(Rows(), 3, verbose=0)["acc"] == np.mean(expected.argmax(1) == Y[:, 0])
 
 
-def test_static_mode():
-    expected = by_hand([[0], [4], [8]])
+def test_static_mode(tmp_path):
+    expected, later = by_hand([[0], [4], [8]]), by_hand([[0], [4], [8]] * 2)
     paddle.enable_static()
     try:
         static = paddle.static
@@ -78,6 +78,11 @@ def test_static_mode():
             model = prepared(*SPECS)
             assert_allclose(fitted(model), expected, atol=1e-6)
             assert model.eval_batch([X], [Y])[1] == [np.mean(expected.argmax(1) == Y[:, 0])]
+            model.save(tmp_path / "m")
+        with static.program_guard(static.Program(), static.Program()):
+            model = prepared(*SPECS)
+            model.load(tmp_path / "m")
+            assert_allclose(fitted(model), later, atol=1e-6)
     finally:
         paddle.disable_static()
 
@@ -140,6 +145,16 @@ def test_training_resumes_from_a_checkpoint(tmp_path):
     with pytest.warns(UserWarning, match="skipped"):
         other.load(tmp_path / "final.pdparams", skip_mismatch=True)
     assert_allclose(other.parameters()[1].numpy(), resumed.parameters()[1].numpy(), atol=1e-6)
+
+
+def test_a_model_is_saved_for_inference(tmp_path):
+    model = prepared()
+    with pytest.raises(RuntimeError, match="run a batch first"):
+        model.save(tmp_path / "m", training=False)
+    expected = fitted(model)
+    model.save(tmp_path / "m", training=False)
+    loaded = paddle.jit.load(str(tmp_path / "m"))
+    assert_allclose(loaded(paddle.to_tensor(X)).numpy(), expected, atol=1e-6)
 
 
 def test_early_stopping_and_a_plateau(tmp_path):

@@ -97,3 +97,9 @@ def test_a_static_program_leaves_the_number_of_boxes_open():
                 assert [len(level) for level in found] == lengths
     finally:
         paddle.disable_static()
+
+
+def test_a_traced_function_leaves_it_open_too():
+    spec = [paddle.static.InputSpec([4, 4])]
+    thinned = paddle.jit.to_static(lambda boxes: boxes[ops.nms(boxes)], spec, full_graph=True)
+    assert [len(thinned(T(boxes))) for boxes in (BOXES, BOXES[[0] * 4])] == [3, 1]

@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import sampan as paddle
 from sampan.engine.eager.tensor import Tensor
 
@@ -63,6 +65,14 @@ class Steps:
 
     def start(self) -> None:
         """Make sure that the parameters have values."""
+
+    def state_of(self, owner: Any) -> dict[str, Any]:
+        """The `state_dict` of the network, optimizer or scaler, ready to be saved."""
+        return owner.state_dict()
+
+    def restore_optimizer(self, state: dict[str, Any]) -> None:
+        """Copy a saved state into the optimizer."""
+        self.model._optimizer.set_state_dict(state)
 
     def export(self, path: str, specs: list[Any]) -> None:
         """Save the network for inference."""
@@ -137,12 +147,35 @@ class StaticSteps(Steps):
             optimizer = amp.decorate(optimizer, lists, self.level, **options, **self.scaling)
         optimizer.minimize(loss)
 
+    def state_of(self, owner: Any) -> dict[str, Any]:
+        state = owner.state_dict().items()
+        return {key: np.array(x.get_value()) if isinstance(x, Tensor) else x for key, x in state}
+
+    def restore_optimizer(self, state: dict[str, Any]) -> None:
+        self._program("train")  # which is what gives the optimizer its variables
+        optimizer = self.model._optimizer
+        own = {key: x for key, x in optimizer.state_dict().items() if isinstance(x, Tensor)}
+        stored = {key: x for key, x in state.items() if not isinstance(x, dict)}
+        values = [stored[key] for key in own] if own.keys() == stored.keys() else [*stored.values()]
+        if [list(x.shape) for x in values] != [list(x.shape) for x in own.values()]:
+            raise ValueError("load: the optimizer's saved state does not fit; try reset_optimizer")
+        for variable, value in zip(own.values(), values, strict=True):
+            variable.set_value(value)
+        if "LR_Scheduler" in state:
+            optimizer._learning_rate.set_state_dict(state["LR_Scheduler"])
+
     def export(self, path: str, specs: list[Any]) -> None:
-        program, names, results = self._built("predict")
+        program, names, results = self._program("predict")
         fed = [program.global_block().var(name) for name in names]
         paddle.static.save_inference_model(
             path, fed, results.outputs, self.executor, program=program
         )
+
+    def _program(self, mode: str) -> tuple[Any, list[str], Results]:
+        if mode not in self.programs:
+            self.model._set_mode(mode)
+            self.programs[mode] = self._built(mode)
+        return self.programs[mode]
 
     def _built(self, mode: str) -> tuple[Any, list[str], Results]:
         model, static = self.model, paddle.static
@@ -162,9 +195,7 @@ class StaticSteps(Steps):
     def run(self, mode: str, inputs: list[Any], labels: list[Any], update: bool = True) -> Results:
         if not update:
             raise NotImplementedError("Model: gradients cannot be accumulated in static mode")
-        if mode not in self.programs:
-            self.programs[mode] = self._built(mode)
-        program, names, wanted = self.programs[mode]
+        program, names, wanted = self._program(mode)
         if len(names) != len(inputs) + len(labels):
             raise ValueError(f"Model: a batch of {len(inputs + labels)} fields cannot feed {names}")
         feed = dict(zip(names, inputs + labels, strict=True))

@@ -318,7 +318,7 @@ class Model:
             self._export(path)
             return
         for suffix, owner in self._stateful().items():
-            if (state := owner.state_dict()) or owner is self.network:
+            if (state := self._steps.state_of(owner)) or owner is self.network:
                 paddle.save(state, path + suffix)
 
     def _export(self, path: str) -> None:
@@ -359,11 +359,12 @@ class Model:
             if not skip_mismatch:
                 raise ValueError(f"load: {problem}")
             warnings.warn(f"load: skipped, since {problem}", stacklevel=2)
-            chosen[key] = own
-        self.network.set_state_dict(chosen)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skip loading")  # which was said above
+            self.network.set_state_dict(chosen)
         if reset_optimizer:
             return
         if self._optimizer is not None and os.path.isfile(path + ".pdopt"):
-            self._optimizer.set_state_dict(paddle.load(path + ".pdopt"))
+            self._steps.restore_optimizer(paddle.load(path + ".pdopt", return_numpy=True))
         if self._steps.scaler is not None and os.path.isfile(path + ".pdscaler"):
             self._steps.scaler.load_state_dict(paddle.load(path + ".pdscaler"))
