@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from exported_cases import cases, inputs
+from exported_cases import cases, inputs, specs, traced_cases
 
 
 def write(paddle, folder, names):
@@ -37,8 +37,28 @@ def write(paddle, folder, names):
         except Exception as error:
             print(f"not written: {folder.name}/{name}: {error!r:.300}")
             continue
-        arrays = {f"in{i}": x for i, x in enumerate(given.values())}
-        np.savez(folder / name / "io.npz", **arrays, **{f"out{i}": x for i, x in enumerate(wanted)})
+        keep(folder / name, given.values(), wanted)
+
+
+def trace(paddle, folder, names):
+    for name, function in (cases(paddle) | traced_cases(paddle)).items():
+        if (names and name not in names) or (folder / name / "io.npz").exists():
+            continue
+        given = [inputs(3)[key] for key in inspect.signature(function).parameters]
+        described = specs(paddle, function)
+        if name in cases(paddle):
+            described = [paddle.static.InputSpec([None, *x.shape[1:]], x.dtype) for x in given]
+        try:
+            paddle.jit.save(function, f"{folder / name}/model", described)
+        except Exception as error:
+            print(f"not written: {folder.name}/{name}: {error!r:.300}")
+            continue
+        keep(folder / name, given, [x.numpy() for x in function(*map(paddle.to_tensor, given))])
+
+
+def keep(folder, given, wanted):
+    arrays = {f"in{i}": x for i, x in enumerate(given)}
+    np.savez(folder / "io.npz", **arrays, **{f"out{i}": x for i, x in enumerate(wanted)})
 
 
 def compare(paddle, model):
@@ -64,14 +84,24 @@ def run(paddle, folder, names):
     models = [model for model in models if not names or model.parent.name in names]
     passed = 0
     for model in models:
-        try:
-            compare(paddle, model)
+        if not (child := os.fork()):  # a file that Paddle dislikes may end its process
+            try:
+                compare(paddle, model)
+            except Exception as error:
+                print(
+                    " ".join(" ".join([str(error), *getattr(error, "__notes__", ())]).split())[
+                        :600
+                    ],
+                    flush=True,
+                )
+                os._exit(1)
+            os._exit(0)
+        if os.waitpid(child, 0)[1]:
+            print(f"FAIL {folder.name}/{model.parent.name}", flush=True)
+        else:
             passed += 1
-        except Exception as error:
-            notes = " ".join([repr(error), *getattr(error, "__notes__", ())])
-            print(f"FAIL {folder.name}/{model.parent.name}: {' '.join(notes.split()):.500}")
     print(f"{folder.name}: {passed} of {len(models)} agree under {paddle.__name__}")
-    return passed == len(models)
+    return passed == len(models) > 0
 
 
 def main(python, folder, *names):
@@ -82,14 +112,15 @@ def main(python, folder, *names):
 
     failures = step("paddle", "write", "paddle3") + step("sampan", "write", "sampan")
     failures += step("paddle", "write", "paddle2", FLAGS_enable_pir_api="0")
+    failures += step("sampan", "trace", "sampan_traced")
     for subfolder in sorted(path.name for path in Path(folder).iterdir() if path.is_dir()):
-        failures += step("paddle" if subfolder == "sampan" else "sampan", "run", subfolder)
+        failures += step("paddle" if subfolder.startswith("sampan") else "sampan", "run", subfolder)
     return bool(failures)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] in ("--write", "--run"):
-        action = write if sys.argv[1] == "--write" else run
+    if sys.argv[1] in ("--write", "--trace", "--run"):
+        action = globals()[sys.argv[1][2:]]
         sys.exit(
             action(importlib.import_module(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:]) is False
         )

@@ -4,6 +4,8 @@ They are written against `paddle`, which `cases` takes as an argument, so that t
 exported by one framework and run by the other (see `against_paddle.py`).
 """
 
+import inspect
+
 import numpy as np
 
 
@@ -180,3 +182,80 @@ def cases(paddle):
         "branch": lambda r: [flow.cond(n(r) > 2, lambda: r * 2, lambda: r.exp())],
         "loop": counted,
     }
+
+
+def traced_cases(paddle):
+    """Layers, and functions with Python's control flow, which only `jit.save` can export."""
+    nn, F = paddle.nn, paddle.nn.functional
+    paddle.seed(1)
+
+    def evaluated(layer):
+        layer.eval()
+        return layer
+
+    cnn = evaluated(
+        nn.Sequential(
+            nn.Conv2D(4, 8, 3, padding=1),
+            nn.BatchNorm2D(8),
+            nn.ReLU(),
+            nn.MaxPool2D(2),
+            nn.Conv2D(8, 8, 3, padding=1, groups=8),
+            nn.Hardswish(),
+            nn.AdaptiveAvgPool2D(1),
+            nn.Flatten(),
+            nn.Dropout(0.5),
+            nn.Linear(8, 3),
+        )
+    )
+    table = nn.Embedding(4, 8)
+    encoder = evaluated(nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2))
+    lstm, gru = nn.LSTM(8, 3, 2, "bidirect"), nn.GRU(8, 3, direction="bidirect")
+
+    def recurrent(r, i):
+        y, (h, c) = lstm(r, sequence_length=i[:, 0] + 1)
+        return [y, h, c, *gru(r), lstm(r[:, :1].tile([1, 2, 1]).reshape([-1, 2, 8])[:2])[0]]
+
+    def by_value(r):
+        if r.mean() > 0:
+            return [r * 2]
+        return [r - 1]
+
+    def by_size(r):
+        y = r + 1
+        if r.shape[0] > 2:
+            y = y.exp()
+        for k in range(len(r)):
+            y = y + r[k].sum()
+        return [y]
+
+    def in_place(r):
+        y = r * 1
+        row = y[:, 0]
+        y[:, 0, 1:3] = 5.0
+        y[:, -1] += row
+        y.transpose([0, 2, 1])[:, 7] = 0.0
+        y[y > 6] = -1.0
+        return [y, row * 1]
+
+    def extents(x):
+        batch, _, height, width = x.shape
+        rows = x.reshape([batch, 4, height * width])[:, :, : width // 2]
+        grown = F.interpolate(x, [int(height * 1.5), width + 1], mode="bilinear")
+        return [rows / width, grown, paddle.ones([batch, height]), paddle.arange(width) * batch]
+
+    return {
+        "cnn": lambda x: [cnn(x)],
+        "transformer": lambda i: [encoder(table(i))],
+        "recurrent": recurrent,
+        "by_value": by_value,
+        "by_size": by_size,
+        "in_place": in_place,
+        "extents": extents,
+    }
+
+
+def specs(paddle, function):
+    """Specifications of a function's inputs, with only the channels and features known."""
+    shapes = {"x": [None, 4, None, None], "r": [None, None, 8], "i": [None, None]}
+    names = inspect.signature(function).parameters
+    return [paddle.static.InputSpec(shapes[k], inputs(1)[k].dtype, k) for k in names]

@@ -182,7 +182,6 @@ def test_what_is_missing_is_refused_by_name():
         "lod_level": lambda: L.data("words", [1], dtype="int64", lod_level=1),
         "sequence_pool": lambda: L.sequence_pool(None, "sum"),
         "While": lambda: L.While(None),
-        "save_inference_model": lambda: fluid.io.save_inference_model("model"),
         "iterable": lambda: fluid.io.DataLoader.from_generator(iterable=False),
     }.items():
         with pytest.raises(NotImplementedError, match=name):

@@ -106,8 +106,8 @@ def _no_gradient(operator: Any, *_: Any) -> Any:
 
 
 class _Splicer:
-    def __init__(self, tensors: dict[Value, Tensor], training: bool) -> None:
-        self.tensors, self.training = tensors, training
+    def __init__(self, tensors: dict[Value, Tensor]) -> None:
+        self.tensors = tensors
         self.measured: set[Value] = set()  # that follow from the inputs' shapes alone
 
     def body(self, body: Body, arguments: Sequence[Tensor]) -> list[Tensor]:
@@ -118,8 +118,6 @@ class _Splicer:
 
     def _plain(self, op: Op) -> None:
         meaning = MEANINGS[op.kind]
-        if self.training and "is_test" in op.args:
-            op = Op(op.kind, op.args | {"is_test": False}, op.outputs)
         applied = Applied(op)
         numeric = values_in([op.args.get(x.name) for x in meaning.inputs if x.kind in NUMERIC])
         read = applied.reads if meaning.reads_values else numeric
@@ -164,10 +162,10 @@ class _Splicer:
 
 
 def splice(
-    model: Model, inputs: Sequence[Tensor], weights: Mapping[Value, Tensor], training: bool = False
+    model: Model, inputs: Sequence[Tensor], weights: Mapping[Value, Tensor]
 ) -> dict[Value, Tensor]:
     """Append a model's operators to the current block, and return the variable of each value."""
-    splicer = _Splicer(dict(weights), training)
+    splicer = _Splicer(dict(weights))
     splicer.body(model.body, inputs)
     return splicer.tensors
 
@@ -192,7 +190,7 @@ def _persistent(block: Block, value: Value, trainable: bool) -> Variable:
 
 
 def build_program(
-    model: Model, weights: Mapping[Value, Tensor] | None = None, training: bool = False
+    model: Model, weights: Mapping[Value, Tensor] | None = None
 ) -> tuple[Program, list[Variable], list[Variable]]:
     """A program with its inputs and outputs. Without `weights`, it looks for them in a scope."""
     program = Program()
@@ -201,7 +199,7 @@ def build_program(
         feeds = [builder.data(x.name, x.type.shape, x.type.dtype) for x in model.body.arguments]
         if weights is None:
             weights = {x: _persistent(block, x, w.trainable) for x, w in model.weights.items()}
-        tensors = splice(model, feeds, weights, training)
+        tensors = splice(model, feeds, weights)
         named = functools.partial(
             _named, block, {symbol_of(x) for x in (*feeds, *weights.values())}
         )

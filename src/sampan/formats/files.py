@@ -16,8 +16,10 @@ from sampan.engine.ir.types import tensor_type
 from sampan.engine.runtime.buffers import Array
 from sampan.formats import passes
 from sampan.formats.json_reader import read_json
+from sampan.formats.json_writer import write_json
 from sampan.formats.model import Model, Value
 from sampan.formats.protobuf_reader import read_protobuf
+from sampan.framework._atomic import replacing
 from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.static.calls import fits
 
@@ -35,13 +37,19 @@ class Files(NamedTuple):
     weights: Path
 
 
+def is_program(path: Path) -> bool:
+    """Whether a file looks like a program. A model's folder often has other JSON too."""
+    if path.suffix != ".json" or not path.is_file():
+        return path.suffix == ".pdmodel"
+    with open(path, "rb") as file:
+        return b'"base_code"' in file.read(64) or path.with_suffix(WEIGHTS_SUFFIX).exists()
+
+
 def _in_folder(folder: Path) -> Files:
     if (folder / "__model__").is_file():
         together = folder / "__params__"
         return Files(folder / "__model__", together if together.is_file() else folder)
-    prefixes = {
-        x.with_suffix("") for x in folder.iterdir() if x.suffix in (WEIGHTS_SUFFIX, ".pdmodel")
-    }
+    prefixes = {x.with_suffix("") for x in folder.iterdir() if is_program(x)}
     if len(prefixes) != 1:
         found = ", ".join(sorted(x.name for x in prefixes)) or "none"
         raise ValueError(f"the folder '{folder}' must hold one model, but holds: {found}")
@@ -97,6 +105,11 @@ def parse_program(data: bytes, source: object) -> Model:
             data[:1] == b"\n" and b"\0" in data[:16]
         )
         return passes.normalize(read_json(text) if is_json else read_protobuf(data))
+
+
+def parse_supported(data: bytes) -> Model:
+    """The model in a program that is in memory, which Sampan must be able to run."""
+    return require_support(parse_program(data, "the program in memory"), "the program in memory")
 
 
 def read_program(path: Path) -> Model:
@@ -163,11 +176,26 @@ def joined_arrays(arrays: dict[str, Array]) -> bytes:
     return file.getvalue()
 
 
-def _from_folder(folder: Path, value: Value) -> dict[str, Array]:
-    if PurePath(value.name).is_absolute() or ".." in PurePath(value.name).parts:
-        raise ValueError(f"cannot load '{folder}': the weight '{value.name}' names no file in it")
-    with open(folder / value.name, "rb") as file:
-        return read_arrays(file, [value], folder / value.name)
+def read_folder(folder: Path, values: Sequence[Value]) -> dict[str, Array]:
+    """The weights in a folder that has a file for each."""
+    arrays = {}
+    for value in values:
+        if PurePath(value.name).is_absolute() or ".." in PurePath(value.name).parts:
+            raise ValueError(
+                f"cannot load '{folder}': the weight '{value.name}' names no file in it"
+            )
+        with open(folder / value.name, "rb") as file:
+            arrays |= read_arrays(file, [value], folder / value.name)
+    return arrays
+
+
+def read_any_tensors(folder: Path) -> dict[str, Array]:
+    """The tensor in each file under a folder that is one, by its path from there."""
+    arrays = {}
+    for path in sorted(x for x in folder.rglob("*") if x.is_file()):
+        with open(path, "rb") as file, contextlib.suppress(ValueError):
+            arrays[path.relative_to(folder).as_posix()] = read_tensor(_Bounded(file))  # type: ignore[arg-type]
+    return arrays
 
 
 def fill_weights(model: Model, weights: Path | bytes) -> Model:
@@ -176,7 +204,7 @@ def fill_weights(model: Model, weights: Path | bytes) -> Model:
     if isinstance(weights, bytes):
         arrays = read_arrays(io.BytesIO(weights), values, "the weights in memory")
     elif weights.is_dir() or not values:
-        arrays = {name: x for value in values for name, x in _from_folder(weights, value).items()}
+        arrays = read_folder(weights, values)
     else:
         with open(weights, "rb") as file:
             arrays = read_arrays(file, values, weights)
@@ -188,3 +216,30 @@ def fill_weights(model: Model, weights: Path | bytes) -> Model:
 def read_model(files: Files) -> Model:
     """A model that Sampan can run, with its weights."""
     return fill_weights(require_support(read_program(files.program), files.program), files.weights)
+
+
+def arrays_of(model: Model) -> dict[str, Array]:
+    """The values of a model's weights, by name."""
+    return {x.name: w.array for x, w in model.weights.items() if w.array is not None}
+
+
+def checked_prefix(path: PathLike) -> str:
+    """A path to which suffixes can be added."""
+    if not isinstance(path, str | os.PathLike) or not os.path.basename(path):
+        raise ValueError(f"expected a path such as 'folder/model', but got {path!r}")
+    return os.fspath(path)
+
+
+def write_model(model: Model, prefix: str) -> None:
+    """Write both files of a model. Neither replaces an older one until both are complete."""
+    program, arrays = write_json(model), arrays_of(model)
+    weights = Path(f"{prefix}{WEIGHTS_SUFFIX}")
+    with replacing(f"{prefix}.json") as first:
+        first.write(program)
+        first.flush()
+        if not arrays:  # Paddle refuses an empty file
+            weights.unlink(missing_ok=True)
+            return
+        with replacing(weights) as second:
+            for name in sorted(arrays):
+                write_tensor(second, arrays[name])

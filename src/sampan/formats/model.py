@@ -15,13 +15,16 @@ MAX_DEPTH = 32  # of branches and loops inside each other
 MAX_RANK = 16
 
 
-@dataclasses.dataclass(eq=False, slots=True)
 class Value:
     """A tensor, or a list of tensors that grows. Its type is what the file declares."""
 
-    type: TensorType
-    name: str = ""
-    is_array: bool = False
+    __slots__ = ("is_array", "name", "type")  # no dataclass, so that it is a leaf in a nest
+
+    def __init__(self, type_: TensorType, name: str = "", is_array: bool = False) -> None:
+        self.type, self.name, self.is_array = type_, name, is_array
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.type}".removeprefix(": ")
 
 
 @dataclasses.dataclass(eq=False, slots=True)

@@ -110,6 +110,22 @@ def inline_numbers(model: Model) -> None:
                 op.args[slot.name] = numbers[0] if slot.kind == "number" else numbers
 
 
+def share_repeats(body: Body, seen: ChainMap[Any, Op], same: dict[Value, Value]) -> None:
+    """Keep only the first of operators that do the same."""
+    seen, kept = seen.new_child(), []
+    for op in body.ops:
+        op.args = {name: with_values(lambda x: same.get(x, x), x) for name, x in op.args.items()}
+        for inner in op.bodies:
+            share_repeats(inner, seen, same)
+        pure = op.kind in MEANINGS and not (MEANINGS[op.kind].is_random or _has_effects(op))
+        key = op.kind, repr(with_values(id, list(op.args.values()))), *op.reads()
+        if pure and seen.setdefault(key, op) is not op:
+            same.update(zip(op.writes(), seen[key].writes(), strict=False))
+        else:
+            kept.append(op)
+    body.ops, body.results = kept, [same.get(x, x) for x in body.results]
+
+
 def _has_effects(op: Op) -> bool:
     if op.kind in CONTROL:
         return any(_has_effects(x) for body in op.bodies for x in body.ops)

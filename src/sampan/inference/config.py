@@ -125,9 +125,7 @@ class Config:
 
     def _read(self) -> Model:
         if self._buffers is not None:
-            program, weights, source = *self._buffers, "the program in memory"
-            model = files.require_support(files.parse_program(program, source), source)
-            return files.fill_weights(model, weights)
+            return files.fill_weights(files.parse_supported(self._buffers[0]), self._buffers[1])
         if not (self._program or self._folder):
             raise ValueError("the Config names no model; give it one, or call set_model")
         path = Path(self._program or self._folder)

@@ -54,12 +54,16 @@ def _feed(name: str, x: Tensor, spec: InputSpec | None) -> Feed:
     return Feed((spec and spec.name) or name, type_, x.stop_gradient, shape)
 
 
-def _refusal(error: NotYetKnown) -> RuntimeError:
+def _user_line(error: NotYetKnown) -> str:
     frames = list(traceback.walk_tb(error.__traceback__))
     own = [f for f in frames if not f[0].f_globals.get("__name__", "").startswith("sampan.")]
     frame, line = (own or frames)[-1]
+    return f"{frame.f_code.co_filename}:{line}"
+
+
+def _refusal(error: NotYetKnown) -> RuntimeError:
     return RuntimeError(
-        f"to_static: {frame.f_code.co_filename}:{line} needs a tensor's value in Python, which a "
+        f"to_static: {_user_line(error)} needs a tensor's value in Python, which a "
         "program that is built once cannot give; compute with tensors there (paddle.where, "
         "paddle.static.nn.cond, paddle.static.nn.while_loop), or use full_graph=False"
     )
@@ -144,11 +148,30 @@ class ProgramCache:
         self.needs_shapes |= feeds != exact
         return program
 
-    def _converting(self, arguments: Any, feeds: list[Feed]) -> ConcreteProgram:
+    def _converting(self, arguments: Any, feeds: list[Feed], kind: Any = ConcreteProgram) -> Any:
         while True:
             try:
                 with self.conversions.applied():
-                    return ConcreteProgram(self.function, arguments, feeds)
+                    return kind(self.function, arguments, feeds)
             except NotYetKnown as error:
                 if not self.conversions.add_callers(error):
                     raise
+
+
+def traced_for_export(function: Callable[..., Any], args: Any, kwargs: Any, kind: Any) -> Any:
+    """A program of a `kind` for specifications, whose inputs are named as the parameters are."""
+    cache = ProgramCache(function, None)
+    specs = cache._bound(args, kwargs)
+    arguments = nests.mapped(_example, specs)
+    names = []
+    for name, given in cache.signature.bind(*arguments[0], **arguments[1]).arguments.items():
+        count = len(nests.tensors_of(given))
+        names += [name] if count == 1 else [f"{name}_{i}" for i in range(count)]
+    feeds = list(map(_feed, names, nests.tensors_of(arguments), _specs_for(arguments, specs)))
+    try:
+        return cache._converting(arguments, feeds, kind)
+    except NotYetKnown as error:
+        raise RuntimeError(
+            f"jit.save: {_user_line(error)} needs in Python what only a run of the model knows "
+            f"({error}); compute with tensors there, or give input_spec that extent"
+        ) from error

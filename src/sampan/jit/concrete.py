@@ -18,7 +18,7 @@ from sampan.nn.parameter import Parameter
 from sampan.static import builder, nests
 from sampan.static.interpreter import Routine
 from sampan.static.program import Program
-from sampan.static.variable import Variable
+from sampan.static.variable import Symbol, Variable
 from sampan.tensor.postponing import NotYetKnown
 
 
@@ -66,7 +66,7 @@ class ConcreteProgram:
         self.main_program, self.startup_program = Program(), Program()
         self.feeds = [self._declare(feed) for feed in feeds]
         symbols = [x._symbol for x in self.feeds]
-        self.shapes = Shapes(self.main_program, symbols, [feed.shape for feed in feeds])
+        self.shapes = self._make_shapes(symbols, feeds)
         self.surroundings = Surroundings()
         args, kwargs = nests.with_tensors(arguments, self.feeds)
         self.inputs = [*args, *kwargs.values()]
@@ -76,6 +76,9 @@ class ConcreteProgram:
             lambda x: x, (returned, [a.new for a in self.surroundings.assignments])
         )
         self._prepare()
+
+    def _make_shapes(self, symbols: Sequence[Symbol], feeds: Sequence[Feed]) -> Shapes:
+        return Shapes(self.main_program, symbols, [feed.shape for feed in feeds])
 
     def _declare(self, feed: Feed) -> Variable:
         variable = self.main_program.global_block().new_variable(feed.name, feed.type)

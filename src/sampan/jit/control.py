@@ -18,6 +18,7 @@ from sampan.jit.surroundings import attributes_of, reachable_from
 from sampan.static import nests
 from sampan.static.nn import cond, while_loop
 from sampan.tensor.creation import full
+from sampan.tensor.postponing import NotYetKnown
 
 Block = Callable[[], Any]
 
@@ -227,11 +228,26 @@ def loop(test: Block, body: Block, live: Sequence[str]) -> None:
 def bounds(*arguments: Any) -> tuple[Any, tuple[Any, Any]]:
     """The start of `range(*arguments)`, and its stop and step."""
     if not any(map(_is_traced, arguments)):
-        numbers = range(*arguments)
-        return numbers.start, (numbers.stop, numbers.step)
-    given = [x.reshape([]) if isinstance(x, Tensor) else x for x in arguments]
+        with contextlib.suppress(NotYetKnown):
+            numbers = range(*arguments)
+            return numbers.start, (numbers.stop, numbers.step)
+    given = [number_as_tensor(x) if type(x) is Extent else x for x in arguments]
+    given = [x.reshape([]) if isinstance(x, Tensor) else x for x in given]
     start, stop, step, *_ = (0, *given, 1) if len(given) == 1 else (*given, 1)
     return start, (stop, step)
+
+
+def measure(function: Any, *arguments: Any) -> Any:
+    """`len`, `int` or `float`, whose result stays symbolic if no one number can stand for it."""
+    try:
+        return function(*arguments)
+    except NotYetKnown:
+        x = arguments[0]
+        if function is len and isinstance(x, Tensor):
+            return x.shape[0]
+        if function in (int, float) and type(x) is Extent:
+            return Extent(x.shapes, function, x)
+        raise
 
 
 def within(count: Any, stop: Any, step: Any) -> Any:

@@ -12,6 +12,8 @@ from sampan.jit.rewrite import rewritten
 
 ignored_modules: set[str] = set()
 
+_ASKING = ("__bool__", "__int__", "__float__", "__index__", "__len__")
+
 
 def _is_ignored(module: str) -> bool:
     return any(f"{module}.".startswith(f"{name}.") for name in ("sampan", *ignored_modules))
@@ -26,7 +28,7 @@ class Conversions:
     def add_callers(self, error: BaseException) -> bool:
         """Convert the functions that led to a branch on a tensor; whether any of them is new."""
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        if not any(frame.f_code.co_name in ("__bool__", "__int__") for frame in frames):
+        if not any(frame.f_code.co_name in _ASKING for frame in frames):
             return False
         codes = [f.f_code for f in frames if not _is_ignored(f.f_globals.get("__name__", ""))]
         known = {old for old, _ in self.codes.values()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -139,6 +140,12 @@ class Extent(Symbolic):
 
     def __round__(self, digits: int | None = None) -> Any:
         return Extent(self.shapes, round, self, digits)
+
+    def __floor__(self) -> Extent:
+        return Extent(self.shapes, math.floor, self)
+
+    def __ceil__(self) -> Extent:
+        return Extent(self.shapes, math.ceil, self)
 
     def __hash__(self) -> int:
         return hash(self.fixed())

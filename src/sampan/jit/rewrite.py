@@ -136,6 +136,8 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "id", "") == "super" and not node.args and self.first:
             node.args = _placed(f"__class__, {self.first[0].arg}", node).value.elts
+        if getattr(node.func, "id", "") in ("float", "int", "len") and not node.keywords:
+            return _call("measure", node, node.func, *node.args)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -73,6 +72,7 @@ class Sample(dict[Symbol, TensorType]):
         super().__init__({s: s.type.with_shape(n) for s, n in zip(feeds, shapes, strict=True)})
         self.done: set[Operator] = set()
         self.contradicted = False  # an extent that the program takes as known is another here
+        self.failed = False  # an operator cannot take these shapes
 
     def __missing__(self, symbol: Symbol) -> TensorType:
         return plain(symbol.type)
@@ -90,8 +90,10 @@ class Sample(dict[Symbol, TensorType]):
                 self.done.add(operator)
                 for inner in operator.blocks:
                     self.advance(inner)
-                with contextlib.suppress(*SHAPE_ERRORS):  # the run reports them
+                try:
                     self.update(zip(operator.outputs, self._results(operator), strict=False))
+                except SHAPE_ERRORS as error:  # the run reports it
+                    self.failed |= block.parent is None and not isinstance(error, NotYetKnown)
 
     def _results(self, operator: Operator) -> Sequence[TensorType]:
         function, operands = operator.function, [self.operand(x) for x in operator.operands]
@@ -135,6 +137,19 @@ class Shapes:
             for block in reversed(list(self.program.current_block().outwards())):
                 sample.advance(block)
             yield sample
+
+    def rehearse(self, call: DeferredCall, stored: list[Any]) -> tuple[Any, int, list[TensorType]]:
+        """A call's result and its number of draws, and types that cover those of all samples."""
+        traced, *others = ([s.operand(x) for x in stored] for s in self.current())
+        result, draws = call.rehearse(traced)
+        types = [plain(x._type) for x in taken_apart(result)[1]]
+        for other in others if others != [traced] else ():
+            try:
+                second = taken_apart(call.rehearse(other)[0])[1]
+                types = [covering(t, x._type) for t, x in zip(types, second, strict=True)]
+            except SHAPE_ERRORS:
+                types = [t.with_shape((UNKNOWN,) * t.ndim) for t in types]
+        return result, draws, types
 
     def require(self, extent: Extent) -> Any:
         """The traced value of an extent, which other inputs must give as well."""

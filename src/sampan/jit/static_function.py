@@ -11,7 +11,9 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.tensor import Tensor
 from sampan.nn.layer.layers import Layer
+from sampan.static import nests
 
 if TYPE_CHECKING:
     from sampan.jit.cache import ProgramCache
@@ -25,11 +27,16 @@ class _Calls(threading.local):
 _calls = _Calls()
 
 
+def _without_values(x: Any) -> Any:
+    return x._type if isinstance(x, Tensor) else x
+
+
 class StaticFunction:
     """A function whose operations are compiled together, and with `full_graph` form a `Program`."""
 
     enabled = True
     _input_spec: Sequence[Any] | None
+    _latest_call: Any = None  # its arguments with types for tensors, for `jit.save`
 
     def __init__(
         self,
@@ -51,6 +58,8 @@ class StaticFunction:
         if not self.enabled or trace.builder is not None:
             return self.dygraph_function(*args, **kwargs)
         function = self._programs.call if self._full_graph else self.dygraph_function
+        if self._input_spec is None:
+            self._latest_call = nests.mapped(_without_values, (args, kwargs))
         if _calls.inside:
             return function(*args, **kwargs)
         # Cuts at the edges make each call the same piece of work, whatever surrounds it.

@@ -15,10 +15,10 @@ from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back
 from sampan.engine.ops.operation import Operation
 from sampan.jit.extent import Extent
-from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Shapes
+from sampan.jit.shapes import DeferredCall, Shapes
 from sampan.static import builder, nests
-from sampan.static.calls import Outcome, covering, filled, taken_apart
-from sampan.static.variable import Symbol, Variable, plain, symbol_of
+from sampan.static.calls import Outcome, filled, taken_apart
+from sampan.static.variable import Symbol, Variable, symbol_of
 
 
 def _write(target: Tensor, value: Tensor) -> None:
@@ -105,16 +105,8 @@ class Tracer:
         call, block = DeferredCall(function, args, kwargs), builder.current_block()
         operands = call.operands
         stored = [builder.symbol_in(block, x) if isinstance(x, Tensor) else x for x in operands]
-        traced, *others = ([s.operand(x) for x in stored] for s in self.shapes.current())
-        result, draws = call.rehearse(traced)
+        result, draws, types = self.shapes.rehearse(call, stored)
         nest, results = taken_apart(result)
-        types = [plain(x._type) for x in results]
-        for other in others if others != [traced] else ():
-            try:
-                second = taken_apart(call.rehearse(other)[0])[1]
-                types = [covering(t, x._type) for t, x in zip(types, second, strict=True)]
-            except SHAPE_ERRORS:
-                types = [t.with_shape((UNKNOWN,) * t.ndim) for t in types]
         name = getattr(function, "__name__", None) or repr(function)
         shown = {"extents": call.extents} if call.extents else None
         # It may write to its arguments, so it is kept if it is anything but an operation.

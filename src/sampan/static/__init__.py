@@ -10,6 +10,9 @@ _HOMES = {
     "sampan.static.compiler": "BuildStrategy CompiledProgram",
     "sampan.static.executor": "Executor",
     "sampan.static.input_spec": "InputSpec",
+    "sampan.static.io": """deserialize_persistables deserialize_program load load_from_file
+        load_inference_model load_program_state normalize_program save save_inference_model
+        save_to_file serialize_persistables serialize_program set_program_state""",
     "sampan.static.nn.callbacks": "Print py_func",
     "sampan.static.metric": "auc",
     "sampan.static.operators": "Operator",

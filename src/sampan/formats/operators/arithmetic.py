@@ -32,7 +32,7 @@ define_each(
 )
 define_each(paddle, "bitwise_left_shift bitwise_right_shift", "x y | is_arithmetic:bool=True")
 define("add_n", "x:list", paddle.add_n)
-define("share_data", "x", stop_gradient)
+define("share_data share_data_", "x", stop_gradient)
 define("cast", "x | dtype:dtype", paddle.cast)
 define("clip", "x min:number max:number", paddle.clip)
 define("increment", "x | value:f32=1.0", lambda x, value: paddle.scale(x, 1.0, value))

@@ -48,13 +48,11 @@ def _rnn(
     return x, paddle.zeros([0], "uint8"), [paddle.stack(s) for s in zip(*lasts, strict=True)]
 
 
-@means(
-    "assert", "condition data:list? | | summarize:i64=20 ->", reads_values=True, has_effects=True
-)
-def _assert(condition: Tensor, data: list[Tensor] | None) -> None:
+@means("assert", "condition data:list | | summarize:i64=20 ->", reads_values=True, has_effects=True)
+def _assert(condition: Tensor, data: list[Tensor]) -> None:
     if not condition:
-        shown = "".join(f" {x.tolist()!r:.200}" for x in data or ())
-        raise ValueError(f"an assertion of the model fails for this input.{shown}")
+        shown = "".join(f" {x.tolist()!r:.200}" for x in data)
+        raise ValueError(f"an assertion of the model fails for this input, with the values:{shown}")
 
 
 # A program's values are tensors, so an empty one stands for each list while it runs.

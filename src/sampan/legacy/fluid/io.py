@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-import sampan
 from sampan import static
+from sampan.formats import files
+from sampan.formats.exporting import export_program
+from sampan.formats.json_writer import write_json
 from sampan.framework._atomic import replacing
 from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.legacy.fluid._names import old_names
@@ -53,8 +55,8 @@ def save_vars(
     filename: str | None = None,
 ) -> None:
     """Write `vars`, or else those that satisfy `predicate`: a file for each, or all in one."""
-    files = _by_file(dirname, main_program, vars, predicate, filename)
-    arrays = {path: [np.array(x.get_value()) for x in chosen] for path, chosen in files.items()}
+    groups = _by_file(dirname, main_program, vars, predicate, filename)
+    arrays = {path: [np.array(x.get_value()) for x in chosen] for path, chosen in groups.items()}
     for path, values in arrays.items():
         with replacing(path) as file:
             for array in values:
@@ -103,30 +105,44 @@ save_persistables = _only(save_vars, is_persistable, "save_persistables")
 load_persistables = _only(load_vars, is_persistable, "load_persistables")
 
 
-def save(program: static.Program, model_path: str) -> None:
-    """Write a program's parameters to `.pdparams`, and its other state to `.pdopt`."""
-    for mode, suffix in (("param", "pdparams"), ("opt", "pdopt")):
-        state = {name: np.array(x) for name, x in program.state_dict(mode).items()}
-        sampan.save(state, f"{model_path}.{suffix}")
+def save_inference_model(
+    dirname: Directory,
+    feeded_var_names: str | Sequence[str],
+    target_vars: Any,
+    executor: Any,
+    main_program: Any = None,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+    export_for_deployment: bool = True,
+    program_only: bool = False,
+    clip_extra: bool = False,
+) -> list[str]:
+    """Write a model to a folder: a program in Paddle 3's format, and weights as `save_vars`."""
+    program = static.Executor._unwrapped(main_program)
+    names = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
+    feeds = [program.global_block().var(name) for name in names]
+    fetches = list(target_vars) if isinstance(target_vars, list | tuple) else [target_vars]
+    model = export_program(program, feeds, fetches, with_values=not program_only)
+    text, arrays = write_json(model), files.arrays_of(model)
+    for path, chosen in _by_file(dirname, None, model.weights, None, params_filename).items():
+        if not program_only:
+            static.save_to_file(path, files.joined_arrays({x.name: arrays[x.name] for x in chosen}))
+    static.save_to_file(Path(dirname, model_filename or "__model__"), text)
+    return model.output_names
 
 
-def load(
-    program: static.Program, model_path: str, executor: Any = None, var_list: Any = None
-) -> None:
-    """Read what `save` wrote, or a directory of `save_persistables`: all, or only `var_list`."""
-    stem = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
-    if os.path.isdir(stem) and not os.path.exists(f"{stem}.pdparams"):
-        load_vars(executor or static.Executor(), stem, program, var_list, is_persistable)
-        return
-    state = sampan.load(f"{stem}.pdparams", return_numpy=True)
-    if os.path.exists(f"{stem}.pdopt"):
-        state |= sampan.load(f"{stem}.pdopt", return_numpy=True)
-    wanted = list(var_list or filter(is_persistable, program.list_vars()))
-    for x in wanted:
-        if x.name not in state or state[x.name].shape != tuple(x.shape):
-            raise ValueError(f"load: '{stem}' has no '{x.name}' of shape {list(x.shape)}")
-    for x in wanted:
-        x.set_value(state[x.name])
+def load_inference_model(
+    dirname: Directory,
+    executor: Any,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+    pserver_endpoints: Any = None,
+) -> list[Any]:
+    """The model in a folder as [program, the names to feed, the variables to fetch]."""
+    if pserver_endpoints:
+        raise NotImplementedError("load_inference_model: pserver_endpoints is not supported")
+    names = {"model_filename": model_filename, "params_filename": params_filename}
+    return static.load_inference_model(dirname, executor, **names)
 
 
 __getattr__, __dir__ = old_names(
@@ -135,9 +151,6 @@ __getattr__, __dir__ = old_names(
         "sampan.legacy.fluid.reader": "DataLoader PyReader",
         "sampan.legacy.reader": """batch buffered cache chain compose firstn map_readers shuffle
             xmap_readers""",
-    },
-    {
-        "inference models are not supported; use save_params and load_params": """
-            load_inference_model save_inference_model"""
+        "sampan.static.io": "load load_program_state save set_program_state",
     },
 )

@@ -60,6 +60,7 @@ class Blocks:
         function: Callable[..., Any],
         operands: Sequence[Any],
         types: Sequence[TensorType],
+        attrs: dict[str, Any] | None = None,
     ) -> list[Variable]:
         """Append the operator. Its operands and results, like its blocks', end with the carried."""
         written = (
@@ -75,8 +76,9 @@ class Blocks:
             block.results = [*block.results, *carried]
         before = [assign(_tensor_of(symbol)) for symbol in carried]
         every = [*types, *(plain(x._type) for x in before)]
+        given = [*operands, *before]
         results = builder.call(
-            kind, function, [*operands, *before], every, blocks=self.blocks, replayable=False
+            kind, function, given, every, attrs=attrs, blocks=self.blocks, replayable=False
         )
         for symbol, result in zip(carried, results[len(types) :], strict=True):
             target = _tensor_of(symbol)

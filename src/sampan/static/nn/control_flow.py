@@ -77,7 +77,7 @@ def _select(kind: str, chooser: Tensor, keys: Sequence[Any], branches: Sequence[
         run = arguments[keys.index(value) if value in keys else count - 1]
         return run(*arguments[count + 1 :])
 
-    return filled(nests[0], blocks.append(kind, choose, [chooser], types))
+    return filled(nests[0], blocks.append(kind, choose, [chooser], types, {"keys": list(keys)}))
 
 
 def _keys(nest: Any) -> Any:

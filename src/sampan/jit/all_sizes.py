@@ -1,0 +1,112 @@
+"""Tracing for export. `to_static` can build another program for another size; a file has only one.
+
+So an extent counts as known only if very different sizes of input agree on it, and Python may look
+at a comparison of extents only if they agree on that. Otherwise it becomes a branch of the program.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
+from sampan.formats.building import Applied
+from sampan.formats.model import Op, Value
+from sampan.jit.concrete import ConcreteProgram, Feed
+from sampan.jit.extent import Extent, number_as_tensor
+from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Sample, Shapes
+from sampan.static import builder
+from sampan.static.calls import covering, taken_apart
+from sampan.static.program import Program
+from sampan.static.variable import Symbol, plain
+from sampan.tensor.attribute import shape
+from sampan.tensor.postponing import NotYetKnown
+
+# Each gives an unknown extent from the position of its input and its axis.
+_SIZES: list[Callable[[int, int], int]] = [
+    *(lambda position, axis, n=n: n for n in (224, 64, 3840, 16, 7, 2, 1)),  # type: ignore[misc]
+    lambda position, axis: 32 * (axis + 2),
+    lambda position, axis: 4 + axis + 2 * position * (axis > 0),
+]
+
+
+class _AllSizes(Shapes):
+    def __init__(self, program: Program, feeds: Sequence[Symbol], assuming: bool) -> None:
+        self.program, self.feeds, self.assuming = program, feeds, assuming
+        self.assumed: list[str] = []  # what the samples did not agree on
+        choices: dict[tuple[Shape, ...], None] = {}
+        for size in _SIZES:
+            shapes = [
+                tuple(size(i, axis) if n == UNKNOWN else n for axis, n in enumerate(x.type.shape))
+                for i, x in enumerate(feeds)
+            ]
+            choices[tuple(shapes)] = None
+        self.samples = [Sample(feeds, shapes) for shapes in choices]
+        self.varies = len(self.samples) > 1
+
+    def current(self) -> Iterator[Sample]:
+        """The samples that the program can take so far; the first, if it can take none."""
+        samples = list(super().current())
+        self.samples = [sample for sample in samples if not sample.failed] or samples[:1]
+        return iter(self.samples)
+
+    def rehearse(self, call: DeferredCall, stored: list[Any]) -> tuple[Any, int, list[TensorType]]:
+        """What a call gives for the first sample that it takes, and types that cover them all."""
+        outcomes: dict[Any, Any] = {}
+        errors, fit = [], []
+        for sample in self.current():
+            operands = tuple(sample.operand(x) for x in stored)
+            try:
+                outcomes[operands] = outcomes.get(operands) or call.rehearse(operands)
+                fit.append(sample)
+            except SHAPE_ERRORS as error:
+                errors.append(error)
+        if not fit:
+            raise errors[0]
+        self.samples = fit
+        first, *others = ([plain(x._type) for x in taken_apart(r)[1]] for r, _ in outcomes.values())
+        if any(len(types) != len(first) for types in others):
+            raise NotYetKnown("the number of results depends on an extent that is not known")
+        for types in others:
+            # An extent of 1 that is squeezed away says nothing about the usual result.
+            first = [
+                covering(a, b) if a.ndim == b.ndim else a for a, b in zip(first, types, strict=True)
+            ]
+        if self.varies and len(fit) == 1:
+            first = [t.with_shape((UNKNOWN,) * t.ndim) for t in first]
+        return *next(iter(outcomes.values())), first  # type: ignore[return-value]
+
+    def require(self, extent: Extent) -> Any:
+        """The value that all samples give. The program asserts it, for the sizes between them."""
+        values = [extent.value(sample) for sample in self.current()]
+        agreed = len(set(values)) == 1 and len(values) > 1
+        if not agreed and not (self.assuming and type(values[0]) is bool):
+            raise NotYetKnown(f"{extent!r} depends on the size of the input")
+        if not agreed:
+            self.samples = list(itertools.compress(self.samples, (x == values[0] for x in values)))
+            self.assumed.append(f"{extent!r} is {values[0]}")
+        holds = number_as_tensor(Extent(self, operator.eq, extent, values[0]))
+        shown = [shape(symbol.variable) for symbol in extent.symbols]
+        args = {"condition": Value(holds._type), "data": [Value(plain(x._type)) for x in shown]}
+        builder.call(
+            "assert", Applied(Op("assert", args, [])), [holds, *shown], [], has_effects=True
+        )
+        return values[0]
+
+
+class ProgramForAllSizes(ConcreteProgram):
+    """A trace that holds for every size of input that it does not refuse."""
+
+    shapes: _AllSizes
+    _assuming = False
+
+    def _make_shapes(self, symbols: Sequence[Symbol], feeds: Sequence[Feed]) -> Shapes:
+        return _AllSizes(self.main_program, symbols, self._assuming)
+
+
+class ProgramForLikelySizes(ProgramForAllSizes):
+    """A trace that takes each comparison of extents as the first sample has it, and asserts so."""
+
+    _assuming = True
