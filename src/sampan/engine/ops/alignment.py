@@ -22,6 +22,7 @@ from sampan.engine.ops.operation import Operation, Value
 from sampan.engine.ops.ordering import Array
 
 _NEVER = -np.inf
+_NEGLIGIBLE = -40.0  # 1 + exp of this is 1 even in float64
 
 
 def _infer_loss(blanks: TensorType, emits: TensorType, *counts: TensorType, **_: Any) -> Any:
@@ -58,16 +59,23 @@ def _require_within(what: str, counts: Array, low: int, high: int) -> None:
         raise ValueError(f"{what} {bad[0]} is outside the range [{low}, {high}]")
 
 
-def _advanced(reached: Array, skip: Array) -> Array:
+def _log_add(x: Array, y: Array, dtype: Any) -> Array:
+    """`np.logaddexp`, in vector instructions. Only the small correction is computed in `dtype`."""
+    larger = np.maximum(x, y)
+    gap = np.fmax((np.minimum(x, y) - larger).astype(dtype), _NEGLIGIBLE)
+    return larger + np.log(1 + np.exp(gap))
+
+
+def _advanced(reached: Array, skip: Array, dtype: Any) -> Array:
     """CTC's step along axis 0: stay in a state, go to the next, or `skip` a blank."""
     after = reached.copy()
-    np.logaddexp(reached[1:], reached[:-1], out=after[1:])
-    np.logaddexp(after[3::2], reached[1:-2:2] + skip, out=after[3::2])
+    after[1:] = _log_add(reached[1:], reached[:-1], dtype)
+    after[3::2] = _log_add(after[3::2], reached[1:-2:2] + skip, dtype)
     return after
 
 
 @_alignment_loss
-@np.errstate(invalid="ignore")
+@np.errstate(invalid="ignore", over="ignore")
 def ctc_loss(
     blanks: Array, emits: Array, labels: Array, frames: Array, lengths: Array, *, per_frame: bool
 ) -> tuple[Array, Array, Array]:
@@ -93,16 +101,17 @@ def ctc_loss(
     ahead = np.full((steps + 1, *final.shape), _NEVER)
     ahead[0, 0] = 0
     for t in range(steps):
-        ahead[t + 1] = _advanced(ahead[t], skip) + scores[t]
+        ahead[t + 1] = _advanced(ahead[t], skip, emits.dtype) + scores[t]
     total = np.logaddexp.reduce(ahead[frames, :, np.arange(batch)].T + final)
 
     through, behind = ahead[1:], np.full_like(final, _NEVER)
     for t in reversed(range(steps)):
         np.copyto(behind, final, where=frames == t + 1)
         through[t] += behind
-        behind = _advanced((behind + scores[t])[::-1], skip[::-1])[::-1]
-    shares = np.exp(through - np.where(total == _NEVER, 0, total))
-    slopes = (shares / -(np.maximum(frames, 1) if per_frame else 1)).transpose(2, 0, 1)
+        behind = _advanced((behind + scores[t])[::-1], skip[::-1], emits.dtype)[::-1]
+    shares = np.exp((through - np.where(total == _NEVER, 0, total)).astype(emits.dtype))
+    shares /= -np.maximum(frames, 1).astype(emits.dtype) if per_frame else -1
+    slopes = shares.transpose(2, 0, 1)
     by_emits = np.pad(slopes[..., 1::2], ((0, 0), (0, 0), (0, width - used)))
     return np.where(fits, -total, 0), slopes[..., 0::2].sum(-1, keepdims=True), by_emits
 
