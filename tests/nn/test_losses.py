@@ -76,3 +76,20 @@ def test_binary_losses_are_finite_at_the_extremes(exec_mode):
 def test_bad_input(call, words, exec_mode):
     with pytest.raises(ValueError, match=words):
         call(paddle.ones([2, 3])).item()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        nn.KLDivLoss(),
+        nn.BCELoss(),
+        nn.BCEWithLogitsLoss(),
+        nn.CrossEntropyLoss(soft_label=True),
+        F.log_loss,
+    ],
+)
+def test_no_gradient_reaches_a_teacher(loss):
+    student, teacher = (paddle.to_tensor([[p, 1 - p]], stop_gradient=False) for p in (0.3, 0.6))
+    loss(student, teacher).sum().backward()
+    assert student.grad.numpy().all()
+    assert teacher.grad is None

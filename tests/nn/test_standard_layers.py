@@ -210,3 +210,10 @@ def test_assigning_a_state_takes_its_dtypes():
     layer, given = nn.Linear(2, 2), nn.Linear(2, 2).double()
     layer.load_state_dict(given.state_dict(), assign=True)
     np.testing.assert_array_equal(layer.weight.numpy(), given.weight.numpy(), strict=True)
+
+
+def test_group_norm_takes_its_weights_before_or_after_epsilon():
+    x, (weight, bias) = paddle.randn([2, 4, 3]), paddle.randn([2, 4])
+    right = nn.functional.group_norm(x, 2, 0.1, weight, bias).tolist()
+    assert nn.functional.group_norm(x, 2, weight, bias, 0.1).tolist() == right
+    assert nn.functional.group_norm(x, 2, weight, bias=bias, eps=0.1).tolist() == right

@@ -30,7 +30,19 @@ def pair(d):
 
 
 def binary(d):
-    return [d.normal() * 3, d.uniform(0, 1)]
+    return [d.normal() * 3, d.integers(0, 17)]
+
+
+def with_targets(name, function, expected, inputs, count=1):
+    """A row whose targets are constants of the loss: they come second, as whole sixteenths."""
+
+    def on_tensors(x, *more):
+        return function(x, *(y.astype(x.dtype) / 16 for y in more[:count]), *more[count:])
+
+    def on_arrays(x, *more):
+        return expected(x, *(y / 16 for y in more[:count]), *more[count:])
+
+    return Case(name, on_tensors, on_arrays, inputs)
 
 
 def signs(d, *shape):
@@ -131,11 +143,11 @@ CASES = [
         lambda x, y: -np.log(chosen(x, y)).sum(),
         lambda d: [d.uniform(0.1, 1), labels(d)],
     ),
-    Case(
+    with_targets(
         "cross_entropy_soft",
         lambda x, y, w: F.cross_entropy(x, y, w, soft_label=True),
         lambda x, y, w: np.average(soft_surprise(x, y), weights=y @ w),
-        lambda d: [d.normal(), chances(d), d.uniform(0.5, 2, d.columns)],
+        lambda d: [d.normal(), d.integers(1, 5), d.uniform(0.5, 2, d.columns)],
     ),
     Case(
         "cross_entropy_smoothed",
@@ -171,47 +183,48 @@ CASES = [
         lambda x, y: dice(x, y[:, 0]),
         lambda d: [chances(d), labels(d)[:, None]],
     ),
-    Case(
+    with_targets(
         "kl_div",
         lambda x, y: F.kl_div(x, y, "batchmean"),
         lambda x, y: (y * (np.log(y) - x)).sum() / len(x),
-        lambda d: [d.normal() - 2, d.uniform(0.1, 1)],
+        lambda d: [d.normal() - 2, d.integers(1, 17)],
     ),
-    Case(
+    with_targets(
         "kl_div_log_target",
         lambda x, y: F.kl_div(x, y, "none", True),
         lambda x, y: np.exp(y) * (y - x),
-        pair,
+        binary,
     ),
-    Case(
+    with_targets(
         "binary_cross_entropy",
         lambda p, y, w: F.binary_cross_entropy(p, y, w, "none"),
         lambda p, y, w: bce(p, y) * w,
-        lambda d: [d.uniform(0.02, 0.98), d.uniform(0, 1), d.normal(d.columns)],
+        lambda d: [d.uniform(0.02, 0.98), d.integers(0, 17), d.normal(d.columns)],
     ),
-    Case(
+    with_targets(
         "with_logits",
         F.binary_cross_entropy_with_logits,
         lambda x, y: bce_logits(x, y).mean(),
         binary,
     ),
-    Case(
+    with_targets(
         "with_logits_pos_weight",
         lambda x, y, w: F.binary_cross_entropy_with_logits(x, y, None, "none", w),
         bce_logits,
-        lambda d: [*binary(d), d.uniform(0.5, 3, d.columns)],
+        lambda d: [*binary(d), d.integers(8, 48, d.columns)],
+        count=2,
     ),
-    Case(
+    with_targets(
         "sigmoid_focal_loss",
         F.sigmoid_focal_loss,
         focal,
         lambda d: [*binary(d), d.uniform(2, 3, 1)],
     ),
-    Case(
+    with_targets(
         "log_loss",
         F.log_loss,
         lambda p, y: -y * np.log(p + 1e-4) - (1 - y) * np.log(1.0001 - p),
-        lambda d: [d.uniform(0.02, 0.98), d.uniform(0, 1)],
+        lambda d: [d.uniform(0.02, 0.98), d.integers(0, 17)],
     ),
     Case(
         "soft_margin_loss",

@@ -60,6 +60,12 @@ _ALIASES = {
     "eps": ("epsilon",),
     "return_indices": ("return_mask",),
     "target": ("label",),
+    "modules": ("sublayers",),
+    "output_size": ("output_sizes",),
+    "kernel_size": ("kernel_sizes",),
+    "dilation": ("dilations",),
+    "padding": ("paddings",),
+    "stride": ("strides",),
     "lambd": ("threshold", "lam"),
 }
 _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)

@@ -8,8 +8,8 @@ from sampan.engine.ir import build, dtypes
 from sampan.engine.ir.graph import Node, elementwise
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops import rules
-from sampan.engine.ops.activation import sigmoid, softplus, softplus_excess
-from sampan.engine.ops.elementwise import cast, clip, equal, log, log1p, where, widen
+from sampan.engine.ops.activation import sigmoid, softplus_excess
+from sampan.engine.ops.elementwise import cast, clip, equal, where, widen
 from sampan.engine.ops.movement import expand_like
 from sampan.engine.ops.normalization import shifted, softmax
 from sampan.engine.ops.operation import Value, operation
@@ -144,10 +144,7 @@ def _by_probability(g: Value, x: Value, label: Value) -> Value:
     return g * (x - cast(label, dtype=x.dtype)) / clip(x * (1 - x), 1e-12, 1)
 
 
-binary_cross_entropy.derive(
-    x=_by_probability,
-    label=lambda g, x: g * (clip(log1p(-x), _LOWEST_LOG, 0) - clip(log(x), _LOWEST_LOG, 0)),
-)
+binary_cross_entropy.derive(x=_by_probability)  # as in Paddle, a label is a constant
 
 
 @operation(_infer_binary, name="binary_cross_entropy_with_logits")
@@ -172,13 +169,7 @@ def _by_logit(g: Value, x: Value, label: Value, gain: Value) -> Value:
     return _unless_ignored(label, g * ((1 - target) * sigmoid(x) - gain * target * sigmoid(-x)))
 
 
-sigmoid_cross_entropy.derive(
-    x=_by_logit,
-    label=lambda g, x, label, gain: _unless_ignored(
-        label, g * (-x if gain is None else gain * softplus(-x) - softplus(x))
-    ),
-    gain=lambda g, x, label: _unless_ignored(label, g * cast(label, dtype=x.dtype) * softplus(-x)),
-)
+sigmoid_cross_entropy.derive(x=_by_logit)
 
 
 @operation(rules.float_only)

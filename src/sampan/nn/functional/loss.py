@@ -16,6 +16,7 @@ from sampan.engine.ops.elementwise import cast, clip, exp, log, square, where
 from sampan.engine.ops.indexing import Bounds, checked_index, take, take_along
 from sampan.engine.ops.movement import reshape, squeeze, unsqueeze
 from sampan.engine.ops.normalization import log_softmax, softmax
+from sampan.engine.ops.rearrangement import stop_gradient
 from sampan.engine.ops.reduction import divide_by_count, mean, sum_
 from sampan.lazy import lazy_names as _lazy_names
 from sampan.tensor.variants import aliased
@@ -80,6 +81,11 @@ def require_same_shape(what: str, x: Tensor, *others: Tensor) -> None:
 def in_dtype_of(x: Tensor, other: Tensor) -> Tensor:
     """`x`, cast to the dtype of `other` if need be."""
     return x if x.dtype is other.dtype else cast(x, dtype=other.dtype)
+
+
+def _fixed(label: Tensor) -> Tensor:
+    """A target as a constant. Paddle's programs count on that, and do not detach a teacher's."""
+    return label if label.stop_gradient else stop_gradient(label)
 
 
 def sum_along(x: Tensor, axis: int, keepdim: bool = False) -> Tensor:
@@ -157,7 +163,7 @@ def _soft_cross_entropy(x: Tensor, label: Tensor, axis: int, use_softmax: bool) 
     logs = log_softmax(x, axis=axis) if use_softmax else _log_of_chances(x)
     # A class that is masked with -inf costs nothing unless the label has some of it.
     logs = clip(logs, _LOG_OF_ZERO, math.inf)
-    return -sum_along(logs * in_dtype_of(label, x), axis, keepdim=True)
+    return -sum_along(logs * in_dtype_of(_fixed(label), x), axis, keepdim=True)
 
 
 def _smoothed(label: Tensor, axis: int, epsilon: float) -> Tensor:
@@ -310,6 +316,7 @@ def kl_div(
 ) -> Tensor:
     """label * (log(label) - input), for log-probabilities `input`."""
     require_same_shape("kl_div", input, label)
+    label = _fixed(label)
     if log_target:
         loss = exp(label) * (label - input)
     else:
@@ -381,6 +388,7 @@ def log_loss(
 ) -> Tensor:
     """The binary cross-entropy of each probability, with `epsilon` inside the logarithms."""
     require_same_shape("log_loss", input, label)
+    label = _fixed(label)
     return (label - 1) * log(1 - input + epsilon) - label * log(input + epsilon)
 
 
@@ -400,8 +408,10 @@ def multi_label_soft_margin_loss(
     name: str | None = None,
 ) -> Tensor:
     """The binary cross-entropy of logits, averaged over the last axis."""
-    loss = binary_cross_entropy_with_logits(input, label, weight, "none")
-    loss = mean(loss, axes=(-1,), keepdim=False)
+    require_same_shape("multi_label_soft_margin_loss", input, label)
+    label = in_dtype_of(label, input)
+    loss = label * softplus(-input) + (1 - label) * softplus(input)
+    loss = mean(loss if weight is None else loss * weight, axes=(-1,), keepdim=False)
     return reduced("multi_label_soft_margin_loss", loss, reduction)
 
 
@@ -428,6 +438,7 @@ def l1_loss(
 
 
 @as_operator("huber_loss")
+@aliased
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,

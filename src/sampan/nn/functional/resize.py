@@ -75,7 +75,7 @@ def repeated(x: Tensor, axis: int, times: int) -> Tensor:
 
 
 @as_operator("interpolate", first_only=True)
-@postponable
+@aliased
 def interpolate(
     x: Tensor,
     size: ShapeLike | None = None,

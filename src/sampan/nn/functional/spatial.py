@@ -19,10 +19,14 @@ def frozen(value: Any) -> Any:
     if type(value) is int or value is None or type(value) is str:
         return value
     if isinstance(value, list | tuple):
-        return tuple([n if type(n) is int else frozen(n) for n in value])
+        return tuple([n if type(n) is int else _frozen_entry(n) for n in value])
     if isinstance(value, Tensor | np.ndarray) and value.ndim:
         return frozen(value.tolist())
     return as_number(value)
+
+
+def _frozen_entry(entry: Any) -> Any:
+    return as_number(entry) if isinstance(entry, Tensor) and entry.size == 1 else frozen(entry)
 
 
 def per_axis(caller: str, what: str, value: Any, rank: int) -> Shape:

@@ -17,6 +17,7 @@ from sampan.engine.ops.indexing import Bounds, take_along
 from sampan.engine.ops.movement import flatten, reshape, slice_, unsqueeze
 from sampan.tensor.arguments import ShapeLike, as_ints
 from sampan.tensor.postponing import known, postponable
+from sampan.tensor.variants import aliased
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -62,7 +63,7 @@ def _neighbours(position: Tensor, mode: str) -> list[tuple[Tensor, Tensor | floa
 
 
 @as_operator("grid_sampler")
-@postponable
+@aliased
 def grid_sample(
     x: Tensor,
     grid: Tensor,

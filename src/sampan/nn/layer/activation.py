@@ -217,6 +217,7 @@ class Hardshrink(_Activation):
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(threshold=threshold, name=name)
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return F.hardshrink(x, self._threshold)
 
@@ -230,6 +231,7 @@ class Softshrink(_Activation):
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(threshold=threshold, name=name)
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return F.softshrink(x, self._threshold)
 
@@ -280,6 +282,7 @@ class GLU(_Activation):
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(axis=axis, name=name)
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return F.glu(x, self._axis)
 

@@ -138,6 +138,7 @@ class Embedding(Layer):
         if _freeze:
             self.weight.trainable = False
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return embedding(
             x,

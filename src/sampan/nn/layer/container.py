@@ -9,6 +9,7 @@ from typing import Any, Self
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.registry import Registry
 from sampan.nn.parameter import Parameter
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "LayerDict",
@@ -121,6 +122,7 @@ class Sequential(_InOrder):
 class LayerList(_InOrder):
     """A list whose items are sublayers."""
 
+    @aliased
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         self._append(() if sublayers is None else sublayers)
@@ -227,6 +229,7 @@ class LayerDict(_ByName):
 
     _kind = "_sub_layers"
 
+    @aliased
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         self.update(() if sublayers is None else sublayers)

@@ -11,6 +11,7 @@ from sampan.nn.functional.conv import convolve, convolve_transposed
 from sampan.nn.functional.padding import pad
 from sampan.nn.initializer import Normal
 from sampan.nn.layer.layers import Layer
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "Conv1D",
@@ -89,6 +90,7 @@ class _ConvNd(Layer):
         self.bias = self.create_parameter([out_channels], bias_attr, dtype, is_bias=True)
         self._dtype = self.weight.dtype.label
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         padding, layout = self._padding, self._data_format
         if self._padding_mode != "zeros":

@@ -9,6 +9,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.lazy import lazy_names as _lazy_names
 from sampan.nn.functional import loss, margin_loss, sequence_loss
 from sampan.nn.layer.configured import Configured
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "BCELoss",
@@ -81,6 +82,7 @@ class CrossEntropyLoss(_Loss):
             name=name,
         )
 
+    @aliased
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return self._apply_loss(loss.cross_entropy, input, label)
 
@@ -195,6 +197,7 @@ class SmoothL1Loss(_Loss):
     ) -> None:
         super().__init__(reduction=reduction, delta=delta, is_huber=is_huber, name=name)
 
+    @aliased
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return self._apply_loss(loss.smooth_l1_loss, input, label)
 

@@ -6,6 +6,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional.padding import pad
 from sampan.nn.layer.configured import Configured
 from sampan.tensor.arguments import ShapeLike
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "CircularPad1D",
@@ -56,6 +57,7 @@ class _Pad(Configured):
             padding=padding, mode=mode, value=value, data_format=data_format, name=name
         )
 
+    @aliased
     def forward(self, x: Tensor) -> Tensor:
         return pad(x, self._padding, self._mode, self._value, self._data_format)
 

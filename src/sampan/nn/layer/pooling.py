@@ -101,6 +101,7 @@ class _LPPool(_Pool):
 class _MaxUnPool(_Pool):
     output_size: Any
 
+    @aliased
     def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         window = self.ksize, self.stride, self.padding
         size = self.output_size if output_size is None else output_size

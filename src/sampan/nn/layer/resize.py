@@ -8,6 +8,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.nn.functional import resize as F
 from sampan.nn.layer.configured import Configured, another_name
 from sampan.tensor.arguments import ShapeLike
+from sampan.tensor.variants import aliased
 
 __all__ = [
     "ChannelShuffle",
@@ -155,6 +156,7 @@ class Fold(Configured):
         another_name, ("output_sizes", "kernel_sizes", "dilations", "paddings", "strides")
     )
 
+    @aliased
     def __init__(
         self,
         output_sizes: ShapeLike,
