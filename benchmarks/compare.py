@@ -15,6 +15,7 @@ import statistics
 import sys
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_name
 from running import CORES, SAMPAN, WORKLOADS, last_line, table
 
 IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
@@ -55,12 +56,9 @@ def cells(name, figures, share):
 def machine(peaks):
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    target = (
-        "from sampan.engine.codegen.target import *; print('\"%s\"' % target_for('native').cpu)"
-    )
     return (
         f"{CORES} cores of {found[1] if found else platform.machine()} "
-        f"({last_line(*SAMPAN, '-c', target)}), Python {platform.python_version()}. Measured peak: "
+        f"({get_host_cpu_name()}), Python {platform.python_version()}. Measured peak: "
         f"{peaks['float32']:.0f} GFLOP/s in float32, {peaks['bfloat16']:.0f} in bfloat16."
     )
 

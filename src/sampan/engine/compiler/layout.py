@@ -2,8 +2,8 @@
 
 Every computed value gets a dense layout, which follows its operands' so that a channels-last
 convolution result stays that way through everything after it. Views become strides on the memory
-of their base; one that the layout cannot express gets a row-major copy. Long sums, whose shape in
-memory depends on the layout too, are split here into parts and a sum of the parts.
+of their base; one that the layout cannot express gets a copy. Long sums, whose shape in memory
+depends on the layout too, are split here into parts and a sum of the parts.
 
 Without tuning, elementwise values and all of a plan's results are row-major.
 """
@@ -19,6 +19,8 @@ from sampan.engine.ir import dtypes, views
 from sampan.engine.ir.graph import ELEMENTWISE, Graph, Node, Reduction, Region
 from sampan.engine.ir.types import Shape, new_tuple
 from sampan.engine.ir.views import Order, View
+
+_WORTH_A_VECTOR = 8  # elements
 
 
 class Shift(NamedTuple):
@@ -58,7 +60,7 @@ class Layout:
         self.target: dict[Node, Access] = {}  # the region that an update writes
         self.loops: dict[Node, Order] = {}  # the loop order of a reduction
         self.results: dict[Node, list[Node]] = {}  # of a host call
-        self._copies: dict[Node, Node] = {}
+        self._copies: dict[tuple[Node, Order | None], Node] = {}
 
     def order(self, node: Node) -> Order | None:
         """The order of a node's axes in memory; None if it is row-major, or repeats elements."""
@@ -90,10 +92,19 @@ class Layout:
             steps = views.translated_strides(view.strides, shape, strides)
             shift = Shift(start.attr, shape, strides, node.dtype.itemsize)
             return Access(owner, View(view.shape, steps, layout.offset), shift)
-        if base not in self._copies or node.op == "update":
-            self._copies[base] = self._copy(base)
-        node.inputs = (self._copies[base], *node.inputs[1:])
+        key = base, self._order_for(view, base) if start is None and self.tuned else None
+        if key not in self._copies or node.op == "update":
+            self._copies[key] = self._copy(*key)
+        node.inputs = (self._copies[key], *node.inputs[1:])
         return self._region(node, node.inputs[0], start)
+
+    def _order_for(self, view: View, base: Node) -> Order | None:
+        """For a copy that `view` is to read: the base's adjacent axis stays so, if it can."""
+        shape, strides, _ = self.access[base].view
+        adjacent = [a for a, n in enumerate(shape) if strides[a] == 1 and n >= _WORTH_A_VECTOR]
+        order = (*(a for a in range(len(shape)) if a not in adjacent), *adjacent)
+        fits = adjacent and views.restride(view, views.dense(shape, order)) is not None
+        return order if fits else None
 
     def place(self, node: Node) -> None:
         """Lay out the next node."""

@@ -14,8 +14,7 @@ from sampan.engine.ops.matmul import matmul
 from sampan.engine.ops.movement import squeeze, transpose, unsqueeze
 from sampan.engine.ops.normalization import softmax
 from sampan.nn.functional.common import dropout
-from sampan.nn.functional.resize import repeated
-from sampan.tensor.manipulation import known_extent
+from sampan.tensor.manipulation import known_extent, repeated
 from sampan.tensor.postponing import postponable
 
 __all__ = ["scaled_dot_product_attention"]
@@ -82,6 +81,9 @@ def scaled_dot_product_attention(
     if heads != shared:
         if not enable_gqa or not shared or heads % shared:
             raise ValueError(f"{what}: {heads} query heads do not fit {shared} key heads")
-        k, v = repeated(k, 1, heads // shared), repeated(v, 1, heads // shared)
+        k, v = (
+            repeated(k, 1, heads // shared, interleave=True),
+            repeated(v, 1, heads // shared, interleave=True),
+        )
     result = swap_heads(attend(q, k, v, attn_mask, dropout_p, training, scale, is_causal)[0])
     return result if batched else squeeze(result, axes=(0,))

@@ -19,9 +19,8 @@ from sampan.nn.attention import SDPBackend, sdpa_kernel  # noqa: F401
 from sampan.nn.functional import common
 from sampan.nn.functional.attention import attend, scaled_dot_product_attention, swap_heads
 from sampan.nn.functional.loss import in_dtype_of
-from sampan.nn.functional.resize import repeated
 from sampan.tensor.arguments import IntLike, as_int
-from sampan.tensor.manipulation import known_extent
+from sampan.tensor.manipulation import known_extent, repeated
 from sampan.tensor.postponing import known, outlined_by, postponable
 from sampan.tensor.reduction import logsumexp
 from sampan.tensor.search import searchsorted
@@ -75,7 +74,7 @@ def _for_heads(x: Tensor, heads: int) -> Tensor:
     shared = known_extent(x, 1)
     if not shared or heads % shared:
         raise ValueError(f"attention: {heads} query heads do not fit {shared} shared ones")
-    return x if heads == shared else repeated(x, 1, heads // shared)
+    return x if heads == shared else repeated(x, 1, heads // shared, interleave=True)
 
 
 def _attend_where(

@@ -14,12 +14,13 @@ from sampan.engine.ir.types import UNKNOWN, Shape, tensor_type
 from sampan.engine.ops.creation import arange, zeros_like
 from sampan.engine.ops.elementwise import assign, cast, clip
 from sampan.engine.ops.indexing import Bounds, put, take
-from sampan.engine.ops.movement import Widths, expand, flatten, pad, reshape, transpose, unsqueeze
+from sampan.engine.ops.movement import Widths, flatten, pad, reshape, transpose, unsqueeze
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional.padding import LAYOUTS
 from sampan.nn.functional.resampling import Resampling, resample
 from sampan.nn.functional.spatial import require_rank, to_channels_first, to_channels_last
 from sampan.tensor.arguments import ShapeLike, as_ints, as_number
+from sampan.tensor.manipulation import repeated
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
 
@@ -66,12 +67,6 @@ def _per_axis(what: str, values: Any, rank: int) -> list[Any]:
     if len(values) != rank or min(values) <= 0:
         raise ValueError(f"interpolate: {what} must be {rank} positive numbers, not {values}")
     return values
-
-
-def repeated(x: Tensor, axis: int, times: int) -> Tensor:
-    """Each element several times over. Its gradient is a sum, where a gather's is a scatter."""
-    shape = tuple(times if a == axis + 1 else -1 for a in range(x.ndim + 1))
-    return flatten(expand(unsqueeze(x, axes=(axis + 1,)), shape=shape), first=axis, last=axis + 1)
 
 
 @as_operator("interpolate", first_only=True)
@@ -126,7 +121,8 @@ def interpolate(
             continue
         times = wanted / extent if scale is None else scale
         if kind == "nearest" and times >= 1 and times % 1 == 0:
-            result = repeated(result, first + i, int(times))
+            # Its gradient is a sum, where a gather's is a scatter.
+            result = repeated(result, first + i, int(times), interleave=True)
         else:
             scale = None if recompute_scale_factor else scale
             how = Resampling(
