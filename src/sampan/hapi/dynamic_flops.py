@@ -31,14 +31,14 @@ def _adaptive_mean(layer: Any, x: Tensor, y: Tensor) -> int:
     return math.prod(n // m for n, m in zip(x.shape, y.shape, strict=True)) + 1
 
 
-_RULES: dict[tuple[type, ...], Callable[..., int]] = {
+_RULES: dict[tuple[type, ...], Callable[[Any, Tensor, Tensor], int]] = {
     (nn.Conv1D, nn.Conv2D, nn.Conv3D): _convolution,
     (nn.Conv1DTranspose, nn.Conv2DTranspose, nn.Conv3DTranspose): _convolution,
     (nn.Linear,): lambda layer, x, y: layer.weight.shape[0],
-    (nn.BatchNorm, nn.BatchNorm2D): lambda *_: 2,
-    (nn.LeakyReLU, nn.AvgPool1D, nn.AvgPool2D, nn.AvgPool3D): lambda *_: 1,
+    (nn.BatchNorm, nn.BatchNorm2D): lambda layer, x, y: 2,
+    (nn.LeakyReLU, nn.AvgPool1D, nn.AvgPool2D, nn.AvgPool3D): lambda layer, x, y: 1,
     (nn.AdaptiveAvgPool1D, nn.AdaptiveAvgPool2D, nn.AdaptiveAvgPool3D): _adaptive_mean,
-    (nn.ReLU, nn.ReLU6, nn.Dropout): lambda *_: 0,
+    (nn.ReLU, nn.ReLU6, nn.Dropout): lambda layer, x, y: 0,
 }
 # Published tools add their own layers to this.
 register_hooks: dict[type, Counter] = {

@@ -34,8 +34,8 @@ def _loader(
     if isinstance(data, IterableDataset):
         return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
     # Processes share out the training, and each tests on all the data, so that all agree.
-    among = (None, None) if trains else (1, 0)
-    sampler = DistributedBatchSampler(data, batch_size, *among, shuffle, drop_last)
+    ranks, rank = (None, None) if trains else (1, 0)
+    sampler = DistributedBatchSampler(data, batch_size, ranks, rank, shuffle, drop_last)
     return DataLoader(data, batch_sampler=sampler, num_workers=workers)
 
 
@@ -83,7 +83,7 @@ class Model:
                 raise TypeError("Model: static mode needs inputs, as InputSpecs")
             self._main_program = paddle.static.default_main_program()
             self._startup_program = paddle.static.default_startup_program()
-        self._steps = self._kind(self)
+        self._steps: Steps = self._kind(self)
 
     def prepare(
         self, optimizer: Any = None, loss: Any = None, metrics: Any = None, amp_configs: Any = None
@@ -196,7 +196,7 @@ class Model:
             if watched or callbacks.reads_batch(mode, step):
                 logs.update(tally.values())
             first = fields[0]
-            sized = isinstance(first, Sized) and getattr(first, "ndim", 1)
+            sized = isinstance(first, Sized) and getattr(first, "ndim", None) != 0
             logs.update(step=step, batch_size=len(first) if sized else 1)
             callbacks.call(f"on_{mode}_batch_end", step, logs)
             if mode == "train" and self.stop_training:

@@ -14,7 +14,7 @@ def _shown(value: Any) -> str:
     if isinstance(value, list | tuple | np.ndarray):
         return " ".join(map(_shown, np.ravel(value) if isinstance(value, np.ndarray) else value))
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        return f"{value:.4f}" if abs(value) > 1e-3 else f"{value:.4e}"
+        return f"{value:.4f}" if abs(float(value)) > 1e-3 else f"{value:.4e}"
     return str(value)
 
 

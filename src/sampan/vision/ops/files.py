@@ -31,7 +31,7 @@ def decode_jpeg(x: Tensor, mode: str = "unchanged", name: str | None = None) -> 
     data = io.BytesIO(host_array(x).tobytes())
     try:
         with Image.open(data, formats=["JPEG"]) as image:
-            pixels = np.atleast_3d(image.convert(_MODES[mode]))
+            pixels = np.atleast_3d(np.asarray(image.convert(_MODES[mode])))
     except OSError as error:
         raise ValueError(f"decode_jpeg: these bytes are not a whole JPEG image: {error}") from None
     return upload_beside(x, pixels.transpose(2, 0, 1))

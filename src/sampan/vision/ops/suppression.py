@@ -28,7 +28,7 @@ def _overlaps(first: Array, second: Array, extra: int) -> Array:
         side = np.minimum(one[axis + 2], other[axis + 2])
         side -= np.maximum(one[axis], other[axis])
         sides.append((side + extra) * (side >= 0) if extra else np.maximum(side, 0, out=side))
-    shared = np.multiply(*sides, out=sides[0])
+    shared = np.multiply(sides[0], sides[1], out=sides[0])
     union = np.add(areas(first, extra)[:, None], areas(second, extra), out=sides[1])
     union -= shared
     shared /= np.maximum(union, np.finfo(dtype).tiny, out=union)

@@ -246,7 +246,7 @@ class RandomErasing(BaseTransform):
             return img
         rows, columns = extent(img)
         for _ in range(self._TRIES):
-            area = np.random.uniform(*self.scale) * rows * columns
+            area = np.random.uniform(self.scale[0], self.scale[1]) * rows * columns
             ratio = math.exp(np.random.uniform(*np.log(self.ratio)))
             height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if height < rows and width < columns:

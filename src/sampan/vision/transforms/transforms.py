@@ -212,8 +212,8 @@ class RandomResizedCrop(BaseTransform):
     def _cropped(self, img: Any) -> Any:
         rows, columns = extent(img)
         for _ in range(self._TRIES):
-            area = rows * columns * np.random.uniform(*self.scale)
-            ratio = math.exp(np.random.uniform(*map(math.log, self.ratio)))
+            area = rows * columns * np.random.uniform(self.scale[0], self.scale[1])
+            ratio = math.exp(np.random.uniform(*np.log(self.ratio)))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= rows and 0 < width <= columns:
                 return _crop_anywhere(img, height, width)
