@@ -15,6 +15,7 @@ from sampan.nn.functional.margin_loss import *
 from sampan.nn.functional.norm import *
 from sampan.nn.functional.padding import *
 from sampan.nn.functional.pooling import *
+from sampan.nn.functional.regression_loss import *
 from sampan.nn.functional.resize import *
 from sampan.nn.functional.sequence_loss import *
 from sampan.nn.functional.warping import *

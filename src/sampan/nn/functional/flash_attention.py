@@ -266,7 +266,8 @@ def flash_attn_varlen_qkvpacked(
     spans: Any = (*_spans(cu_seqlens_q), max_seqlen_q), (*_spans(cu_seqlens_k), max_seqlen_k)
     if varlen_padded:
         spans = [(creation.coordinates(n, axis=0) * room, n, room) for _, n, room in spans]
-    result, weights, _ = _ragged(*_unpacked(qkv), *spans, causal, scale=scale, rate=rate)
+    queries, keys = spans
+    result, weights, _ = _ragged(*_unpacked(qkv), queries, keys, causal, scale=scale, rate=rate)
     return result, weights if return_softmax else None
 
 

@@ -12,7 +12,7 @@ from sampan.engine.ops import loss as ops
 from sampan.engine.ops import rules
 from sampan.engine.ops.activation import sigmoid, softplus
 from sampan.engine.ops.creation import coordinates, full_like
-from sampan.engine.ops.elementwise import cast, clip, exp, log, square, where
+from sampan.engine.ops.elementwise import cast, clip, exp, log, where
 from sampan.engine.ops.indexing import Bounds, checked_index, take, take_along
 from sampan.engine.ops.movement import reshape, squeeze, unsqueeze
 from sampan.engine.ops.normalization import log_softmax, softmax
@@ -26,20 +26,14 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "dice_loss",
-    "gaussian_nll_loss",
     "kl_div",
-    "l1_loss",
     "label_smooth",
     "log_loss",
-    "mse_loss",
     "multi_label_soft_margin_loss",
     "nll_loss",
-    "poisson_nll_loss",
     "sigmoid_focal_loss",
-    "smooth_l1_loss",
     "soft_margin_loss",
     "softmax_with_cross_entropy",
-    "square_error_cost",
 ]
 
 # Paddle keeps these here too.
@@ -47,6 +41,7 @@ _OTHER_LOSSES = """
     cosine_embedding_loss hinge_embedding_loss margin_ranking_loss multi_margin_loss
     triplet_margin_loss triplet_margin_with_distance_loss multi_label_margin_loss npair_loss
     adaptive_log_softmax_with_loss hsigmoid_loss margin_cross_entropy ctc_loss rnnt_loss
+    gaussian_nll_loss l1_loss mse_loss poisson_nll_loss smooth_l1_loss square_error_cost
 """
 __getattr__, __dir__ = _lazy_names(
     __name__, dict.fromkeys(_OTHER_LOSSES.split(), "sampan.nn.functional")
@@ -413,84 +408,3 @@ def multi_label_soft_margin_loss(
     loss = label * softplus(-input) + (1 - label) * softplus(input)
     loss = mean(loss if weight is None else loss * weight, axes=(-1,), keepdim=False)
     return reduced("multi_label_soft_margin_loss", loss, reduction)
-
-
-# Regression
-
-
-def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
-    """(input - label) squared, for each element."""
-    return square(input - label)
-
-
-def mse_loss(
-    input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
-) -> Tensor:
-    """The squared error."""
-    return reduced("mse_loss", square(input - label), reduction)
-
-
-def l1_loss(
-    input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
-) -> Tensor:
-    """The absolute error."""
-    return reduced("l1_loss", abs(input - label), reduction)
-
-
-@as_operator("huber_loss")
-@aliased
-def smooth_l1_loss(
-    input: Tensor,
-    label: Tensor,
-    reduction: str = "mean",
-    delta: float = 1.0,
-    is_huber: bool = True,
-    name: str | None = None,
-) -> Tensor:
-    """The Huber loss: quadratic up to `delta`, then linear. Without `is_huber`, over `delta`."""
-    require_same_shape("smooth_l1_loss", input, label)
-    error = input - label
-    if delta == 0 and not is_huber:
-        return reduced("smooth_l1_loss", abs(error), reduction)
-    near = clip(error, -delta, delta)
-    loss = near * (error - near * 0.5)
-    return reduced("smooth_l1_loss", loss if is_huber else loss / delta, reduction)
-
-
-def poisson_nll_loss(
-    input: Tensor,
-    label: Tensor,
-    log_input: bool = True,
-    full: bool = False,
-    epsilon: float = 1e-08,
-    reduction: str = "mean",
-    name: str | None = None,
-) -> Tensor:
-    """The negative log-likelihood of counts; `full` adds Stirling's term for log(label!)."""
-    if epsilon <= 0:
-        raise ValueError(f"poisson_nll_loss: epsilon must be positive, not {epsilon}")
-    require_same_shape("poisson_nll_loss", input, label)
-    label = in_dtype_of(label, input)
-    loss = exp(input) - label * input if log_input else input - label * log(input + epsilon)
-    if full:
-        n = clip(label, 1, math.inf)
-        loss = loss + where(label > 1, n * log(n) - n + 0.5 * log(n * math.tau), 0)
-    return reduced("poisson_nll_loss", loss, reduction)
-
-
-def gaussian_nll_loss(
-    input: Tensor,
-    label: Tensor,
-    variance: Tensor,
-    full: bool = False,
-    epsilon: float = 1e-06,
-    reduction: str = "mean",
-    name: str | None = None,
-) -> Tensor:
-    """The negative log-likelihood of `label` under normal distributions with the mean `input`."""
-    if variance.ndim == input.ndim - 1:
-        variance = unsqueeze(variance, axes=(-1,))
-    variance = ops.floored_variance(variance, epsilon)
-    loss = (log(variance) + square(input - label) / variance) * 0.5
-    loss = loss + 0.5 * math.log(math.tau) if full else loss
-    return reduced("gaussian_nll_loss", loss, reduction)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.lazy import lazy_names as _lazy_names
-from sampan.nn.functional import loss, margin_loss, sequence_loss
+from sampan.nn.functional import loss, margin_loss, regression_loss, sequence_loss
 from sampan.nn.layer.configured import Configured
 from sampan.tensor.variants import aliased
 
@@ -172,7 +172,7 @@ class MSELoss(_Loss):
         super().__init__(reduction=reduction)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
-        return self._apply_loss(loss.mse_loss, input, label)
+        return self._apply_loss(regression_loss.mse_loss, input, label)
 
 
 class L1Loss(_Loss):
@@ -182,7 +182,7 @@ class L1Loss(_Loss):
         super().__init__(reduction=reduction, name=name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
-        return self._apply_loss(loss.l1_loss, input, label)
+        return self._apply_loss(regression_loss.l1_loss, input, label)
 
 
 class SmoothL1Loss(_Loss):
@@ -199,7 +199,7 @@ class SmoothL1Loss(_Loss):
 
     @aliased
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
-        return self._apply_loss(loss.smooth_l1_loss, input, label)
+        return self._apply_loss(regression_loss.smooth_l1_loss, input, label)
 
 
 class PoissonNLLLoss(_Loss):
@@ -218,7 +218,7 @@ class PoissonNLLLoss(_Loss):
         )
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
-        return self._apply_loss(loss.poisson_nll_loss, input, label)
+        return self._apply_loss(regression_loss.poisson_nll_loss, input, label)
 
 
 class GaussianNLLLoss(_Loss):
@@ -234,7 +234,7 @@ class GaussianNLLLoss(_Loss):
         super().__init__(full=full, epsilon=epsilon, reduction=reduction, name=name)
 
     def forward(self, input: Tensor, label: Tensor, variance: Tensor) -> Tensor:
-        return self._apply_loss(loss.gaussian_nll_loss, input, label, variance)
+        return self._apply_loss(regression_loss.gaussian_nll_loss, input, label, variance)
 
 
 class MarginRankingLoss(_Loss):

@@ -82,7 +82,8 @@ class RNNBase(LayerList):
             cells = [
                 _CELLS[mode](width, hidden_size, **options) for _ in range(self.num_directions)
             ]
-            self.append((BiRNN if cells[1:] else RNN)(*cells, time_major=time_major))
+            kind: Any = BiRNN if cells[1:] else RNN
+            self.append(kind(*cells, time_major=time_major))
 
         # Paddle deals these names out in order, so in its files a projection shifts the later ones.
         sides = ("", "_reverse")[: self.num_directions]
@@ -131,12 +132,11 @@ class RNNBase(LayerList):
                 x = dropout(x, self.dropout, training=self.training)
             outputs = []
             for reverse, cell in zip((False, True), layer.children(), strict=False):
-                h, c = (*next(firsts), None)[:2]
-                weights = [getattr(cell, name) for name in _WEIGHTS]
+                h, *c = next(firsts)
+                weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
                 narrow = cell.weight_ho if self.proj_size else None
-                y, last = recur(
-                    x, h, c, *weights, narrow, sequence_length, mode=self.mode, reverse=reverse
-                )
+                operands = (x, h, c[0] if c else None, *weights, narrow, sequence_length)
+                y, last = recur(*operands, mode=self.mode, reverse=reverse)
                 outputs.append(y)
                 lasts.append(last)
             x = concat(outputs, -1) if outputs[1:] else outputs[0]
