@@ -128,3 +128,22 @@ def test_hooks_see_what_autocast_saves_and_end_with_their_block():
         net(paddle.ones([1, 2]))
     net(paddle.ones([1, 2]))
     assert seen == [paddle.bfloat16, paddle.float32]
+
+
+def test_a_named_generator_leaves_the_default_one_alone_and_is_not_advanced_twice():
+    def masks(call):
+        tracker = paddle.distributed.fleet.meta_parallel.RNGStatesTracker()
+        tracker.add("local", 5)
+
+        def function(x):
+            with tracker.rng_state("local"):
+                return nn.functional.dropout(x).square() * 1
+
+        paddle.seed(1)
+        x = paddle.ones([32], requires_grad=True)
+        call(function, x).sum().backward()
+        return x.grad.tolist(), function(x).tolist(), float(paddle.rand([]))
+
+    plain = masks(lambda function, x: function(x))
+    paddle.seed(1)
+    assert plain[2] == float(paddle.rand([])) and masks(recompute) == plain
