@@ -116,6 +116,7 @@ def test_bad_files_are_named_with_the_cause(tmp_path):
     cases = [(b"", "empty"), (b"PK\x03\x04 an archive", "did not write it; it is a zip")]
     cases += [(b"<!DOCTYPE html>", "failed download"), (pickle.dumps({NAMES: 3}), "damaged")]
     cases += [(saved(paddle.ones([9]), use_binary_format=True)[:-1], "cut short")]
+    cases += [(saved(paddle.ones([9]), use_binary_format=True) * 2, "several tensors")]
     cases += [(saved({"w": paddle.ones([9])}, safetensors=True)[:-1], "cut short")]
     cases += [(whole[:size], "cut short") for size in (2, 7, 60, 40000, len(whole) - 1)]
     for content, cause in cases:

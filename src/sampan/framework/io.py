@@ -310,4 +310,10 @@ def load(path: Place, **configs: Any) -> Any:
     with open(path, "rb") as file:
         if configs.get("safetensors") or _is_safetensors(_head(file)):
             return _read_safetensors(path, bool(configs.get("return_numpy")))
-        return _read(file, f"'{path}'", configs)
+        binary, obj = not any(_head(file)), _read(file, f"'{path}'", configs)
+        if binary and file.read(1):
+            raise ValueError(
+                f"load: cannot read '{path}': it holds several tensors without their names; "
+                "paddle.jit.load reads an exported model"
+            )
+        return obj
