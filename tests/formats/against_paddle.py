@@ -15,11 +15,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from exported_cases import cases, inputs, specs, traced_cases
+from exported_cases import cases, detection_cases, inputs, specs, traced_cases
 
 
 def write(paddle, folder, names):
-    for name, function in cases(paddle).items():
+    read_only = detection_cases(paddle) if paddle.__name__ == "paddle" else {}
+    for name, function in (cases(paddle) | read_only).items():
         if (names and name not in names) or (folder / name / "io.npz").exists():
             continue
         given = {key: inputs(3)[key] for key in inspect.signature(function).parameters}
@@ -66,7 +67,7 @@ def compare(paddle, model):
     config = paddle.inference.Config(str(model), str(model.with_suffix(".pdiparams")))
     config.disable_glog_info()
     if paddle.__name__ == "paddle":
-        config.disable_onednn()
+        config.disable_mkldnn()
     predictor = paddle.inference.create_predictor(config)
     for i, name in enumerate(predictor.get_input_names()):
         predictor.get_input_handle(name).copy_from_cpu(stored[f"in{i}"])

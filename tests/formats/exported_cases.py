@@ -259,3 +259,60 @@ def specs(paddle, function):
     shapes = {"x": [None, 4, None, None], "r": [None, None, 8], "i": [None, None]}
     names = inspect.signature(function).parameters
     return [paddle.static.InputSpec(shapes[k], inputs(1)[k].dtype, k) for k in names]
+
+
+def detection_cases(paddle):
+    """Operators of detection models, which Sampan reads but does not write."""
+    ops, rng = paddle.vision.ops, np.random.default_rng(0)
+
+    def drawn(*shape):
+        return paddle.assign(rng.random(shape, "float32"))
+
+    def boxes_of(x):
+        corner = paddle.nn.functional.sigmoid(x[..., :2])
+        return paddle.concat([corner * 4, corner * 4 + 2], -1)
+
+    def suppressed(r):
+        scores = paddle.nn.functional.softmax(r[..., 4:].transpose([0, 2, 1]), 1)
+        return boxes_of(r), scores
+
+    def yolo(x):
+        sizes = paddle.full([3, 2], 64, "int32")
+        return ops.yolo_box(x.tile([1, 4, 1, 1])[:, :14, :, :6], sizes, [4, 6, 9, 8], 2, 0.3, 8)
+
+    def regions(x, r):
+        counts, boxes = paddle.full([3], 5, "int32"), boxes_of(r).reshape([-1, 4])
+        return [ops.roi_align(x, boxes, counts, 2), ops.roi_pool(x, boxes, counts, 2)]
+
+    def priors(x):
+        boxes, variances = ops.prior_box(x, x.tile([1, 1, 4, 4]), [4.0], [9.0], [2.0], flip=True)
+        flat = boxes.reshape([-1, 4])
+        moved = ops.box_coder(
+            flat, variances.reshape([-1, 4]), drawn(2, 192, 4), "decode_center_size"
+        )
+        return [boxes, variances, moved]
+
+    return {
+        "yolo": yolo,
+        "regions": regions,
+        "priors": priors,
+        "deformable": lambda x: [
+            ops.deform_conv2d(x, x.tile([1, 2, 1, 1])[:, :, 1:, 1:], drawn(2, 4, 2, 2))
+        ],
+        "nms": lambda r: [ops.nms(boxes_of(r).reshape([-1, 4]), 0.3)],
+        "matrix_nms": lambda r: ops.matrix_nms(*suppressed(r), 0.2, 0.1, 4, 6, return_index=True),
+        "multiclass_nms": lambda r: _multiclass_nms(paddle, *suppressed(r)),
+    }
+
+
+def _multiclass_nms(paddle, boxes, scores):
+    """It has no public function."""
+    attrs = {"score_threshold": 0.15, "nms_top_k": 4, "keep_top_k": 7, "nms_threshold": 0.3}
+    attrs |= {"normalized": False, "nms_eta": 1.0, "background_label": 1}
+    if type(boxes).__name__ == "Value":
+        return paddle._C_ops.multiclass_nms3(boxes, scores, None, *attrs.values())
+    kinds = {"Out": "float32", "Index": "int32", "NmsRoisNum": "int32"}
+    outputs = {slot: boxes.block.create_var(dtype=dtype) for slot, dtype in kinds.items()}
+    inputs = {"BBoxes": boxes, "Scores": scores}
+    boxes.block.append_op(type="multiclass_nms3", inputs=inputs, outputs=outputs, attrs=attrs)
+    return list(outputs.values())

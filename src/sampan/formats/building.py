@@ -45,14 +45,15 @@ def _as_taken(kind: str, given: Any) -> Any:
 class Applied:
     """An operator of a model, as a function of the tensors for the values that it reads."""
 
-    def __init__(self, op: Op, is_measured: bool = False) -> None:
-        self.op, self.is_measured, meaning = op, is_measured, MEANINGS[op.kind]
+    def __init__(self, op: Op, reads_numbers: bool = True) -> None:
+        """Unless it `reads_numbers`, the rule gets tensors even where it takes numbers."""
+        self.op, self.is_measured, meaning = op, False, MEANINGS[op.kind]
         self.rule, self.arguments = meaning.rule, []
         self.holes: list[tuple[int, str]] = []
         for position, slot in enumerate(meaning.parameters):
             given = op.args.get(slot.name, slot.default)
             if values_in(given):
-                self.holes.append((position, slot.kind))
+                self.holes.append((position, slot.kind if reads_numbers else ""))
             self.arguments.append(given if values_in(given) else _as_taken(slot.kind, given))
         self.reads = values_in([self.arguments[position] for position, _ in self.holes])
         self.writes = values_in(op.outputs[: len(meaning.results)])
@@ -108,7 +109,8 @@ def _no_gradient(operator: Any, *_: Any) -> Any:
 class _Splicer:
     def __init__(self, tensors: dict[Value, Tensor]) -> None:
         self.tensors = tensors
-        self.measured: set[Value] = set()  # that follow from the inputs' shapes alone
+        # The values that follow from the inputs' shapes alone.
+        self.measured = {value for value, x in tensors.items() if x._storage.is_shape}
 
     def body(self, body: Body, arguments: Sequence[Tensor]) -> list[Tensor]:
         self.tensors.update(zip(body.arguments, arguments, strict=True))
@@ -171,12 +173,13 @@ def splice(
 
 
 def weight_tensors(model: Model) -> dict[Value, Tensor]:
-    """A tensor for each weight. The model's own arrays are let go."""
+    """A tensor for each weight, which will never change. The model's own arrays are let go."""
     tensors = {}
     for value, weight in model.weights.items():
         assert weight.array is not None
         tensor = tensors[value] = upload(weight.array)
         tensor.persistable, tensor._name, weight.array = True, value.name or None, None
+        tensor._storage.is_shape = value.type.size <= _MEASURED_ELEMENTS
     return tensors
 
 

@@ -2,11 +2,13 @@
 
 Most differ only in names. An entry of `_RENAMED` gives the new operator, and then for each of its
 parameters the old inputs and attributes that may hold it, of which the first one present counts.
-Without an entry, `padding_idx` is looked for as `PaddingIdx` and as `padding_idx`.
+A number among them is the default. Without an entry, `padding_idx` is looked for as `PaddingIdx`
+and as `padding_idx`.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +32,7 @@ _ELEMENTWISE = {
 _RENAMED = {
     **{f"elementwise_{old}": new for old, new in _ELEMENTWISE.items()},
     **{
-        f"reduce_{name}": f"{name} axis=dim keepdim=keep_dim dtype=out_dtype"
+        f"reduce_{name}": f"{name} axis=dim|0 keepdim=keep_dim dtype=out_dtype"
         for name in ("all", "amax", "amin", "any", "max", "mean", "min", "prod", "sum")
     },
     **{name: f"{name} x=Input" for name in f"{CONVOLUTIONS} {TRANSPOSED_CONVOLUTIONS}".split()},
@@ -46,22 +48,26 @@ _RENAMED = {
         name: f"{name} kernel_size=ksize"
         for name in ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index")
     },
-    "arg_max": "argmax",
-    "arg_min": "argmin",
+    "arg_max": "argmax axis=axis|-1",
+    "arg_min": "argmin axis=axis|-1",
     "assign_value": f"assign_value {_VALUES}",
     "brelu": "hardtanh",
     "cast": "cast dtype=out_dtype",
-    "concat": "concat axis=AxisTensor|axis",
+    "concat": "concat axis=AxisTensor|axis|0",
+    "cumsum": "cumsum axis=axis|-1",
+    "deformable_conv": "deformable_conv x=Input",
+    "deformable_conv_v1": "deformable_conv x=Input",
     "dropout": "dropout seed_tensor=Seed p=dropout_prob mode=dropout_implementation",
     "einsum": "einsum x=Operands",
     "expand": "tile repeat_times=ExpandTimes|expand_times_tensor|expand_times",
     "expand_as_v2": "expand_as",
     "expand_v2": "expand shape=Shape|expand_shapes_tensor|shape",
     "eye": "eye rows=num_rows columns=num_columns",
-    "fill_any_like": "full_like",
+    "fill_any_like": "full_like value=value|0",
     "fill_constant_batch_size_like": "full_batch_size_like x=Input",
     "flatten_contiguous_range": "flatten",
-    "gaussian_random": f"gaussian {_SHAPE}",
+    "gaussian_random": f"gaussian {_SHAPE} dtype=dtype|5",
+    "gather": "gather axis=Axis|axis|0",
     "grid_sampler": "grid_sample",
     "hard_shrink": "hardshrink",
     "hard_sigmoid": "hardsigmoid",
@@ -73,7 +79,10 @@ _RENAMED = {
     "lod_array_length": "array_length array=X",
     "lookup_table_v2": "embedding x=Ids weight=W",
     "matmul_v2": "matmul transpose_x=trans_x transpose_y=trans_y",
+    "matrix_nms": "matrix_nms bboxes=BBoxes",
     "mean": "mean_all",
+    **{f"multiclass_nms{v}": "multiclass_nms3 bboxes=BBoxes" for v in ("2", "3")},
+    "nms": "nms x=Boxes threshold=iou_threshold",
     "one_hot_v2": "one_hot num_classes=depth_tensor|depth",
     "pad3d": "pad3d pad_value=value",
     "pow": "pow y=factor",
@@ -84,27 +93,40 @@ _RENAMED = {
     "repeat_interleave": "repeat_interleave axis=dim",
     "reshape2": "reshape shape=ShapeTensor|Shape|shape",
     "rnn": "rnn x=Input",
+    "roi_align": "roi_align boxes=ROIs boxes_num=RoisNum",
+    "roi_pool": "roi_pool boxes=ROIs boxes_num=RoisNum",
     "roll": "roll shifts=ShiftsTensor|shifts",
-    "scale": "scale scale=ScaleTensor|scale",
+    "scale": "scale scale=ScaleTensor|scale|1",
     "scatter": "scatter index=Ids",
     "shape": "shape x=Input",
     "shuffle_channel": "channel_shuffle groups=group",
     "size": "numel x=Input",
     "slice": f"slice {_BOUNDS}",
     "softshrink": "softshrink threshold=lambda",
-    "squeeze2": "squeeze axis=axes",
+    "squeeze2": "squeeze axis=axes|[]",
     "sum": "add_n",
     "take_along_axis": "take_along_axis x=Input indices=Index",
     "tensor_array_to_tensor": "array_to_tensor array=X",
     "tile": "tile repeat_times=RepeatTimes|repeat_times_tensor|repeat_times",
-    "top_k": "topk",
-    "top_k_v2": "topk",
+    "top_k": "topk k=K|k|1",
+    "top_k_v2": "topk k=K|k|1",
     "transpose2": "transpose perm=axis",
-    "uniform_random": f"uniform {_SHAPE}",
+    "uniform_random": f"uniform {_SHAPE} min=min|-1 max=max|1 dtype=dtype|5",
     "unsqueeze2": "unsqueeze axis=AxesTensor|AxesTensorList|axes",
     "where_index": "nonzero x=Condition",
 }
-_RESULTS = ("Out", "Output", "Y", "Result")  # the names that a first result has
+# The names that a first result has.
+_RESULTS = (
+    "Out",
+    "out",
+    "Output",
+    "Y",
+    "Result",
+    "Boxes",
+    "OutputBox",
+    "KeepBoxesIdxs",
+    "ParamOut",
+)
 # Attributes that Paddle 3 has dropped, with the one value that each may have.
 _FIXED = {
     "hard_swish": {"threshold": 6, "scale": 6, "offset": 3},
@@ -117,6 +139,13 @@ _ONCE_ONE_ELEMENT = frozenset(
     """all amax amin any argmax argmin dot logsumexp max mean mean_all min numel p_norm prod slice
     squeeze sum""".split()  # noqa: SIM905
 )
+
+
+def _dtype(given: Any) -> Any:
+    """A file has a number, and `append_op` may be given a dtype."""
+    if type(given) is not int:
+        return dtypes.as_dtype(given)
+    return wire.DTYPES.get(given) or (None if given < 0 else dtypes.as_dtype(given))
 
 
 class OldOp:
@@ -135,13 +164,18 @@ class OldOp:
 
     def take(self, name: str) -> Value:
         """The value of an input."""
+        if name not in self.inputs:
+            raise ValueError(f"its operator {self.kind} needs the input {name!r}")
         self.unread.discard(name)
         return self.inputs[name][0]
 
     @property
     def results(self) -> list[Value]:
         """The values of its first result."""
-        return next(self.outputs[name] for name in _RESULTS if name in self.outputs)
+        for name in _RESULTS:
+            if name in self.outputs:
+                return self.outputs[name]
+        raise NotImplementedError(f"the outputs {list(self.outputs)}")
 
     def step(self, kind: str, type_: TensorType, **args: Any) -> Value:
         """The result of an operator on the way."""
@@ -180,11 +214,15 @@ class OldOp:
             several = slot.kind in ("list", "scalars") or len(values) > 1
             return {slot.name: values if several else values[0]}
         found = [self.attrs[name] for name in names if name in self.attrs]
+        if not found and not names[-1].isidentifier():
+            found = [json.loads(names[-1])]
         if not found:
             return {}
         value = next((x for x in found if x != []), found[0])
         if slot.kind == "dtype":
-            value = None if value < 0 else wire.dtype_of(value)
+            value = _dtype(value)
+        elif slot.kind.endswith("[]") and type(value) is int:
+            value = [value]
         return {slot.name: value}
 
 
@@ -274,9 +312,9 @@ def _lookup(old: OldOp) -> None:
 
 @_for("fill_constant")
 def _fill(old: OldOp) -> None:
-    text, dtype = old.attrs.get("str_value"), wire.dtype_of(old.attrs.get("dtype", 5))
+    text, dtype = old.attrs.get("str_value"), _dtype(old.attrs.get("dtype", 5))
     value = old.attrs.get("value", 0.0)
-    if text:  # more exact than the float32 beside it
+    if text and not old.inputs.get("ValueTensor"):  # more exact than the float32 beside it
         value = int(text) if text.lstrip("-").isdecimal() else float(text)
     if not old.inputs:
         old.finish("full", value=value, dtype=dtype)
@@ -301,11 +339,19 @@ def _range(old: OldOp) -> None:
 @_for("split")
 def _split(old: OldOp) -> None:
     kind = "split_with_num" if old.attrs.get("num") else "split"
-    old.finish(f"{kind} axis=AxisTensor|axis sections=SectionsTensorList|sections")
+    old.finish(f"{kind} axis=AxisTensor|axis|0 sections=SectionsTensorList|sections")
+
+
+def _ending_backwards(old: OldOp, steps: str) -> None:
+    """With a negative step, an end of -1 means "through the first element"."""
+    pairs = zip(old.attrs.get("ends", ()), old.attrs.get(steps, ()), strict=False)
+    if ends := [-(1 << 31) if end == -1 and step < 0 else end for end, step in pairs]:
+        old.attrs["ends"] = ends
 
 
 @_for("strided_slice")
 def _strided_slice(old: OldOp) -> None:
+    _ending_backwards(old, "strides")
     old.finish(f"strided_slice {_BOUNDS} strides=StridesTensor|StridesTensorList|strides")
     if dropped := old.attrs.get("decrease_axis"):
         whole = Value(old.results[0].type.with_shape((UNKNOWN,) * old.take("Input").type.ndim))
@@ -315,6 +361,7 @@ def _strided_slice(old: OldOp) -> None:
 
 @_for("set_value")
 def _set_value(old: OldOp) -> None:
+    _ending_backwards(old, "steps")
     if "ValueTensor" in old.inputs:
         old.finish(f"set_value_with_tensor {_PLACE} values=ValueTensor")
     else:
@@ -341,6 +388,22 @@ def _pad2d(old: OldOp) -> None:
         data_format="NDHWC" if last else "NCDHW",
     )
     old.finish("squeeze", x=padded, axis=axis)
+
+
+@_for("assert")
+def _assert(old: OldOp) -> None:
+    old.unread.clear()
+    args = {"condition": old.take("Cond"), "data": old.inputs.get("Data", [])}
+    old.ops.append(Op("assert", args, []))
+
+
+@_for("sgd")
+def _sgd(old: OldOp) -> None:
+    gradient, rate = old.take("Grad"), old.take("LearningRate")
+    step = old.step(
+        "scale", gradient.type, x=gradient, scale=old.reshaped("reshape", rate, (), shape=[])
+    )
+    old.finish("subtract", x=old.take("Param"), y=step)
 
 
 @_for("assign")

@@ -168,7 +168,7 @@ def complete(model: Model) -> None:
             for position, slot in enumerate(meaning.parameters):
                 given = op.args[slot.name]
                 if given is REQUIRED:
-                    raise ValueError(f"its operator {op.kind} has no {slot.name}")
+                    raise ValueError(f"its operator {op.kind} needs the argument {slot.name!r}")
                 if position < len(meaning.inputs):
                     if _admits_input(slot, given):
                         continue

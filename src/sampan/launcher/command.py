@@ -12,6 +12,7 @@ from sampan.engine import settings
 USAGE = """\
 usage: sampan run [OPTION ...] SCRIPT | -m MODULE | -c CODE [ARGUMENT ...]
        sampan check PATH ...
+       sampan inspect MODEL
        sampan doctor [--virtual KIND:N]
        sampan --version
 
@@ -25,6 +26,9 @@ Python's own options, such as -u, may come before the script, as do these:
 
 `sampan check` reads Python files, notebooks and folders without running them, and lists the Paddle
 names that they use and Sampan lacks. Its status is 1 if one is used with no fallback.
+
+`sampan inspect` lists an exported model's inputs, outputs and operators. MODEL is its prefix, its
+folder or its program's file. The status is 1 if Sampan lacks an operator.
 
 `sampan doctor` describes this installation, and trains a small model on each device."""
 
@@ -125,7 +129,10 @@ def doctor(arguments: list[str]) -> NoReturn:
 def main() -> None:
     """Read the command line and act on it."""
     command, *arguments = sys.argv[1:] or [""]
-    if {command, *(arguments[:1] if command in ("run", "check", "doctor") else ())} & {"-h", "--help"}:
+    if {command, *(arguments[:1] if command in ("run", "check", "inspect", "doctor") else ())} & {
+        "-h",
+        "--help",
+    }:
         print(USAGE)
     elif command == "--version":
         print(f"sampan {metadata.version('sampan')}")
@@ -133,6 +140,12 @@ def main() -> None:
         from sampan.launcher.check import check
 
         sys.exit(check(arguments or _fail("name a file or a folder to check")))
+    elif command == "inspect":
+        from sampan.launcher.inspection import inspect
+
+        sys.exit(
+            inspect(arguments[0] if len(arguments) == 1 else _fail("name one model to inspect"))
+        )
     elif command == "doctor":
         doctor(arguments)
     elif command != "run":

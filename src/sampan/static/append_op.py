@@ -1,16 +1,22 @@
-"""`Block.append_op`: an operator by Paddle's name for it, which writes existing variables."""
+"""`Block.append_op`: an operator by Paddle 2's name for it, which writes existing variables."""
 
 from __future__ import annotations
 
-import inspect
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.dtypes import float32
+from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops.elementwise import assign
+from sampan.formats import passes
+from sampan.formats.building import Applied
+from sampan.formats.model import Body, Model, Op, Value, values_in
+from sampan.formats.old_operators import OldOp, translate
+from sampan.formats.operators import MEANINGS
 from sampan.static import builder, derivatives
 from sampan.static.calls import Call
-from sampan.static.operator_table import MEANINGS, Meaning
 from sampan.static.operators import Operator
 from sampan.static.program import Block
 from sampan.static.variable import plain
@@ -29,20 +35,40 @@ def _variables(block: Block, slots: Mapping[str, Any] | None) -> Slots:
     return {slot: list(map(find, xs)) for slot, xs in listed.items() if xs}
 
 
-def _arguments(kind: str, meaning: Meaning, inputs: Slots, attrs: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(meaning.rule).parameters
-    arguments = {name: value for name, value in attrs.items() if name in parameters}
-    for slot, xs in inputs.items():
-        if slot not in parameters:
-            raise NotImplementedError(f"append_op: the input {slot!r} of {kind} is not supported")
-        if len(xs) > 1 and not meaning.takes_list:
-            raise ValueError(f"append_op: {kind} takes one variable as {slot}, not {len(xs)}")
-        arguments[slot] = xs if meaning.takes_list else xs[0]
-    for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in arguments:
-            role = "input" if name[0].isupper() else "attribute"
-            raise ValueError(f"append_op: {kind} needs the {role} {name!r}")
-    return arguments
+def _evaluate(body: Body, *tensors: Tensor) -> list[Tensor]:
+    values = dict(zip(body.arguments, tensors, strict=True))
+    for op in body.ops:
+        applied = Applied(op, reads_numbers=False)
+        results = applied(*(values[x] for x in applied.reads))
+        if len(results) != len(applied.writes):
+            raise ValueError(
+                f"append_op: {op.kind} gives {len(results)} results, but has "
+                f"{len(applied.writes)} variables for them"
+            )
+        values.update(zip(applied.writes, results, strict=True))
+    return [values[x] for x in body.results]
+
+
+def _translated(kind: str, inputs: Slots, outputs: Slots, attrs: Any) -> tuple[Call, list[Tensor]]:
+    """The call that an operator stands for, and the variables that take its results."""
+    given = {slot: [Value(plain(x._type)) for x in xs] for slot, xs in inputs.items()}
+    # What the outputs are declared as says nothing: they take the types of what is written.
+    written = {slot: [Value(tensor_type((), float32)) for _ in xs] for slot, xs in outputs.items()}
+    listed = {name: list(x) if isinstance(x, tuple) else x for name, x in attrs.items()}
+    try:
+        ops: list[Op] = translate(OldOp(kind, given, listed, written))
+        body = Body(values_in(list(given.values())), ops)
+        passes.complete(Model(body))
+    except ValueError as error:
+        raise ValueError(f"append_op: {str(error).removeprefix('its ')}") from None
+    if lacking := [op.kind for op in ops if op.kind not in MEANINGS]:
+        raise NotImplementedError(f"append_op: Sampan has no operator {lacking[0]!r}")
+    computed = {x for op in ops for x in Applied(op).writes}
+    pairs = zip(values_in(list(written.values())), flatten(list(outputs.values())), strict=True)
+    targets = {value: x for value, x in pairs if value in computed}
+    body.results = list(targets)
+    call = Call(functools.partial(_evaluate, body), flatten(list(inputs.values())), {})
+    return call, list(targets.values())
 
 
 def append_op(
@@ -54,24 +80,9 @@ def append_op(
     stop_gradient: bool = False,
 ) -> Operator:
     """Append one operator. Each output variable takes the type of what is written to it."""
-    if type not in MEANINGS:
-        from sampan.distributed.operators import OPERATORS
-
-        if type not in OPERATORS:
-            raise NotImplementedError(f"append_op: Sampan has no operator {type!r}")
-        slots = _variables(block, inputs), _variables(block, outputs)
-        with builder.appending_to(block):
-            OPERATORS[type](type, *slots, attrs or {})
-        return block.ops[-1]
-    meaning, attrs, named = MEANINGS[type], dict(attrs or {}), _variables(block, outputs)
-    targets = [x for slot in meaning.outputs for x in named.get(slot, ())]
-    call = Call(meaning.rule, (), _arguments(type, meaning, _variables(block, inputs), attrs))
+    attrs = dict(attrs or {})
+    call, targets = _translated(type, _variables(block, inputs), _variables(block, outputs), attrs)
     outcome = call.traced([plain(x._type) for x in call.operands])
-    if len(targets) != len(outcome.types):
-        raise ValueError(
-            f"append_op: {type} gives {len(outcome.types)} results as "
-            f"{' and '.join(meaning.outputs)}, but has {len(targets)} variables for them"
-        )
     tracked = not stop_gradient and not any(getattr(x, "is_parameter", False) for x in targets)
     with builder.appending_to(block):
         for position, x in enumerate(call.operands):

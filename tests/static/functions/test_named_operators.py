@@ -6,7 +6,6 @@ import pytest
 import sampan as paddle
 from sampan import static
 from sampan.base.core import VarDesc
-from sampan.static.operator_table import MEANINGS
 
 A = np.random.default_rng(0).uniform(0.1, 0.9, (2, 3)).astype("float32")
 B, ROW, IDS = A[::-1].copy(), A[:, 0].copy(), np.array([1, 0, 1])
@@ -79,11 +78,8 @@ def block(run):
 def test_one_operator_computes_what_its_name_says(run, block, kind, inputs, attrs, right):
     right = right if isinstance(right, list) else [right]
     inputs = paddle.utils.map_structure(paddle.to_tensor, inputs)
-    outs, slots, before = (
-        [block.create_var() for _ in right],
-        MEANINGS[kind].outputs,
-        len(block.ops),
-    )
+    outs, before = [block.create_var() for _ in right], len(block.ops)
+    slots = {"sgd": ["ParamOut"], "stack": ["Y"], "top_k_v2": ["Out", "Indices"]}.get(kind, ["Out"])
     outputs = dict(zip(slots, outs, strict=True)) if slots[1:] else {slots[0]: outs}
     operator = block.append_op(type=kind, inputs=inputs, outputs=outputs, attrs=attrs)
     assert block.ops[before:] == [operator] and operator.type == kind
@@ -105,7 +101,7 @@ def test_mistakes_are_named(block):
         block.append_op("warpctc", {"X": x}, out)
     with pytest.raises(ValueError, match="needs the input 'Y'"):
         block.append_op("elementwise_add", {"X": x}, out)
-    with pytest.raises(NotImplementedError, match="'Min'"):
-        block.append_op("clip", {"X": x, "Min": x}, out)
+    with pytest.raises(NotImplementedError, match="relu with the input Min"):
+        block.append_op("relu", {"X": x, "Min": x}, out)
     with pytest.raises(ValueError, match="no variable 'z'"):
         block.append_op("relu", {"X": "z"}, out)

@@ -56,7 +56,9 @@ define("thresholded_relu", "x | threshold:f32=1.0 value:f32=0.0", F.thresholded_
 
 @means("scale", "x scale:number | bias:f32=0.0 bias_after_scale:bool=True")
 def _scale(x: Tensor, scale: float, bias: float, bias_after_scale: bool) -> Tensor:
-    if x.dtype.is_integer:  # the file's meaning is Paddle's, which truncates these first
+    if x.dtype.is_integer and not isinstance(
+        scale, Tensor
+    ):  # the file's meaning is Paddle's, which truncates these first
         scale, bias = int(scale), int(bias)
     return paddle.scale(x, scale, bias, bias_after_scale)
 

@@ -34,6 +34,7 @@ def _rnn(
 ) -> Any:
     """`weights` has the two matrices of each cell, and then the two biases of each."""
     ways, lasts = 2 if both_ways else 1, []
+    lengths = None if lengths is None else lengths.astype("int64")
     biases = weights[2 * ways * depth :] or [None] * len(weights)
     for layer in range(depth):
         x = F.dropout(x, dropout, training=not is_test) if layer else x
