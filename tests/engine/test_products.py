@@ -91,8 +91,8 @@ NEON = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 0, True)
 def test_the_tile_stays_in_registers_on_other_processors(target, kernel, instruction):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    text = assemble.source(kernel, target)
-    blocks = assemble.machine(target).emit_assembly(assemble.optimised(text, target)).split(".LBB")
+    code = assemble.machine(target).emit_assembly(assemble.optimised(kernel, target))
+    blocks = code.split(".LBB")
     (inner,) = [block for block in blocks if block.count(instruction) == 24]
     loop = re.split(r"\n\s+(?:j[a-z]+|b\.[a-z]+|cbnz)\s", inner)[0]
     assert loop.count(instruction) == 24

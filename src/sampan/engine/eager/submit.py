@@ -63,7 +63,10 @@ def carry_out(
     def complete() -> None:
         stream.launch(run)
         for storage, (buffer, order) in zip(outputs, run.results(), strict=True):
-            storage.hold(buffer, None, order)
+            if storage.buffer is buffer:  # written in place, as all weights are
+                storage.trace, storage.array, storage.order = None, None, order
+            else:
+                storage.hold(buffer, None, order)
         for other in others:
             for storage in outputs if other.capture is None else ():
                 other.inputs.pop(storage, None)

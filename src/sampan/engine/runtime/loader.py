@@ -51,8 +51,7 @@ def _compile(kernel: Kernel | None, target: Target) -> bytes:
     from sampan.engine.codegen import assemble  # a warm cache needs no generator
 
     began = time.perf_counter()
-    text = assemble.source(kernel, target)
-    code = assemble.object_code(text, target)
+    code = assemble.object_code(kernel, target)
     if settings.debug:
         name = "the scheduler" if kernel is None else debug.kernel_name(kernel)
         debug.say(
@@ -76,7 +75,7 @@ def library(kernel: Kernel | None, target: Target) -> Library:
         if settings.debug >= 3 and kernel is not None:
             from sampan.engine.codegen import assemble
 
-            text = assemble.optimised(assemble.source(kernel, target), target)
+            text = assemble.optimised(kernel, target)
             debug.say(f"code of {debug.kernel_name(kernel)}:\n{text}")
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in ("run", "work", "advance", "reach", "serve") if kernel is None else ("kernel",):
