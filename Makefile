@@ -38,5 +38,6 @@ bench: setup $(PEERS)/paddle.done $(PEERS)/torch.done
 	$(BIN)/python benchmarks/compare.py --write docs/performance.md \
 		--paddle $(PEERS)/paddle/bin/python --torch $(PEERS)/torch/bin/python
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/data_parallel.py --torch $(PEERS)/torch/bin/python
 	$(BIN)/sampan run benchmarks/capture.py
 	$(BIN)/sampan run benchmarks/sparse.py

@@ -18,6 +18,7 @@ def test_the_doctor_trains_on_each_device():
     for part in ("threads    3", "-bit vectors", "xpu:1 (virtual)", "works well on 1 CPU."):
         assert part in shown
     assert shown.count("works well on 1 XPU") == 2
+    assert ("works well on 2 ranks" in shown) == paddle.distributed.is_available()
 
 
 def test_the_doctor_names_what_is_missing(monkeypatch, capsys):
@@ -51,3 +52,13 @@ def test_a_fault_is_named(monkeypatch, capsys, fault, seconds, message):
     with pytest.raises(RuntimeError, match=message):
         paddle.utils.run_check()
     assert "works well" not in capsys.readouterr().out
+
+
+def test_ranks_that_do_not_share_gradients_are_named(monkeypatch):
+    pytest.importorskip("mpi4py")
+    fault = "import sampan; sampan.DataParallel = lambda model: model"
+    program = f"{fault}; {install_check._PROGRAM_OF_A_RANK}"
+    monkeypatch.setattr(install_check, "_PROGRAM_OF_A_RANK", program)
+    monkeypatch.setattr(install_check, "_PROGRAM", "print('cpu')")
+    with pytest.raises(RuntimeError, match=r"on two ranks, rank \d failed"):
+        paddle.utils.run_check()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops.elementwise import cast, multiply
+from sampan.engine.runtime.buffers import Array
 
 _MB = 1 << 20
 _BROADCAST_MB = 128  # of weights in one message
@@ -57,6 +60,7 @@ class Lane:
         self.factor = 1 / group.size if options.averages else 1
         self.whole = Channel(group.members, group.seconds)
         self.tiers: tuple[Channel, Channel] | None = None
+        self._spares: defaultdict[int, list[Array]] = defaultdict(list)
         self.last: _Queued | None = None
         size = group.size if options.node_size is None else options.node_size
         size = size if size > 1 else environment.number("PADDLE_LOCAL_SIZE", 1)
@@ -68,6 +72,14 @@ class Lane:
             node, place = divmod(group.rank, size)
             within = Channel(group.members[node * size :][:size], group.seconds)
             self.tiers = within, Channel(group.members[place::size], group.seconds)
+
+    def staging(self, count: int, dtype: DType) -> Array:
+        """An array whose memory is used again once nothing views it: new pages are slow."""
+        spares = self._spares[count * dtype.itemsize]
+        memory = spares.pop() if spares else np.empty(count * dtype.itemsize, np.uint8)
+        array = np.frombuffer(memory.data, dtype.numpy)
+        weakref.finalize(array, spares.append, memory)
+        return array
 
     def __str__(self) -> str:
         return "hierarchical" if self.tiers else "flat"
@@ -93,7 +105,8 @@ def _bucket_steps(channel: Channel, arrays: Arrays, gives: Types, lane: Lane) ->
     dtype = gives[0].dtype
     dtype = dtypes.widened(dtype) if channel.tensors is channel.host else dtype  # as MPI would
     ends = np.cumsum([x.size for x in arrays])
-    total = np.empty(ends[-1] + -ends[-1] % (lane.tiers[0].size if lane.tiers else 1), dtype.numpy)
+    count = ends[-1] + -ends[-1] % (lane.tiers[0].size if lane.tiers else 1)
+    total = lane.staging(count, dtype)
     *parts, padding = np.split(total, ends)
     padding[:] = 0
     for array, part in zip(arrays, parts, strict=True):

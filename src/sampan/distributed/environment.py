@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import sys
 from typing import Any
 
@@ -118,18 +119,22 @@ def _share_cores() -> None:
     os.environ["OMP_NUM_THREADS"] = str(max(1, min(own, cores // sharers)))
 
 
+def _is_the_rank() -> bool:
+    """A rank's children inherit its variables. The number survives `sampan run`'s exec."""
+    return os.environ.setdefault("SAMPAN_RANK_PID", str(os.getpid())) == str(os.getpid())
+
+
 def adopt() -> None:
     """Become a rank: take Paddle's variables and a share of the cores, and fail with the job."""
     translate()
-    if world_size() == 1 or "SAMPAN_RANK_PID" in os.environ:  # a rank's child is no rank
+    if world_size() == 1 or not _is_the_rank():
         return
-    os.environ["SAMPAN_RANK_PID"] = str(os.getpid())
     _share_cores()
     show = sys.excepthook
 
     def show_and_end(*exception: Any) -> None:
         show(*exception)
-        if os.environ["SAMPAN_RANK_PID"] == str(os.getpid()):
+        if _is_the_rank():
             end_job(1)
 
     sys.excepthook = show_and_end
@@ -143,6 +148,9 @@ def end_job(status: int) -> None:
         if "SAMPAN_RANK_SUPERVISED" not in os.environ:
             from sampan.distributed import mpi
 
+            if os.getpgrp() == os.getpid():  # mpiexec would overlook this rank's own children
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                os.killpg(0, signal.SIGTERM)
             mpi.abort(status)
     finally:
         os._exit(status)

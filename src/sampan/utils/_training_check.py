@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import sampan
 from sampan import nn, static
+from sampan.distributed.environment import end_job
 from sampan.engine import settings
 from sampan.engine.runtime.buffers import Array
 from sampan.engine.runtime.devices import ACCELERATORS, CPU
@@ -31,10 +33,13 @@ def _model() -> tuple[nn.Layer, Any]:
     return model, sampan.optimizer.Momentum(0.05, parameters=model.parameters())
 
 
-def _dynamic() -> list[Array]:
-    """The losses and the final weights."""
+def _dynamic(shared: bool = False) -> list[Array]:
+    """The losses and the final weights. If `shared`, each of two ranks has half the batch."""
     (model, optimizer), losses = _model(), []
     images, labels = map(sampan.to_tensor, _FEED.values())
+    if shared:
+        model, part = sampan.DataParallel(model), slice(sampan.distributed.get_rank(), None, 2)
+        images, labels = images[part], labels[part]
     for _ in range(_STEPS):
         losses.append(nn.functional.cross_entropy(model(images), labels))
         losses[-1].backward()
@@ -78,3 +83,14 @@ def main() -> None:
         faults = {"dynamic": _fault(_dynamic, reference), "static": _fault(_static, reference)}
         found = "; ".join(f"{mode} mode {fault}" for mode, fault in faults.items() if fault)
         print(device.name, " ".join(found.split()), flush=True)
+
+
+def as_a_rank() -> None:
+    """Train with another rank, and exit with any fault."""
+    sampan.set_device("cpu")
+    settings.exec_mode = "reference"
+    weights = _dynamic()[_STEPS:]
+    settings.exec_mode = "compiled"
+    if fault := _fault(lambda: _dynamic(shared=True)[_STEPS:], weights):
+        print(f"training {fault}", file=sys.stderr)
+        end_job(1)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import subprocess
 import sys
+import tempfile
 
+import sampan.distributed as dist
+from sampan.distributed.environment import outside_any_job
 from sampan.engine.backends.registry import load_plugins
 from sampan.engine.runtime.devices import ACCELERATORS, CPU
 
@@ -12,6 +15,23 @@ __all__ = ["run_check"]
 
 _SECONDS = 120
 _PROGRAM = "from sampan.utils._training_check import main; main()"
+_PROGRAM_OF_A_RANK = "from sampan.utils._training_check import as_a_rank; as_a_rank()"
+
+
+def _command(program: str) -> list[str]:
+    return [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; {program}", *sys.path]
+
+
+def _fault_on_two_ranks() -> str:
+    from sampan.distributed.launch.job import Job
+
+    with tempfile.TemporaryDirectory() as logs:
+        try:
+            job = Job(_command(_PROGRAM_OF_A_RANK), ["0", "1"], logs)
+        except ImportError as error:
+            return str(error)
+        failure = job.wait(_SECONDS)
+    return "" if failure is None else failure.report
 
 
 def _faults() -> dict[str, str]:
@@ -19,10 +39,9 @@ def _faults() -> dict[str, str]:
 
     A process of its own can be stopped, and leaves the caller's mode, seed and names alone.
     """
-    code = f"import sys; sys.path[:] = sys.argv[1:]; {_PROGRAM}"
-    command = [sys.executable, "-c", code, *sys.path]
+    command, variables = _command(_PROGRAM), outside_any_job()
     try:
-        done = subprocess.run(command, capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, env=variables, capture_output=True, timeout=_SECONDS)
     except subprocess.TimeoutExpired as late:
         output, silence = late.stdout or b"", f"training did not end within {_SECONDS} s"
     else:
@@ -34,7 +53,10 @@ def _faults() -> dict[str, str]:
 
 
 def run_check() -> None:
-    """Train a small model in both modes on each device; a RuntimeError names any that is wrong."""
+    """Train a small model in both modes on each device; a RuntimeError names any that is wrong.
+
+    With the `dist` extra, two processes also train it together.
+    """
     print("Training a small model in dynamic and static mode ...", flush=True)
     load_plugins()
     faults = _faults()
@@ -45,3 +67,7 @@ def run_check() -> None:
     if any(faults.values()):
         found = [f"on {name}, {fault}" for name, fault in faults.items() if fault]
         raise RuntimeError("run_check: " + "\n".join(found))
+    if dist.is_available():
+        if fault := _fault_on_two_ranks():
+            raise RuntimeError(f"run_check: on two ranks, {fault}")
+        print("Sampan works well on 2 ranks over MPI.")

@@ -26,6 +26,7 @@ from typing import IO, Any, NamedTuple
 from sampan.distributed import environment
 from sampan.distributed.collective import is_available
 from sampan.distributed.launch import supervisor
+from sampan.engine.backends.registry import load_plugins
 from sampan.engine.runtime.devices import ACCELERATORS
 
 _STOP_SECONDS = 2 * supervisor.GRACE_SECONDS
@@ -55,6 +56,7 @@ def ranks_for(count: int | None, devices: str | None) -> list[str]:
     named = [x.strip() for x in (devices or "").split(",") if x.strip()]
     if not all(x.isdecimal() for x in named):
         raise ValueError(f"the devices must be numbers with commas between, not {devices!r}")
+    load_plugins()
     named = named or [str(device.index) for device in ACCELERATORS]
     count = len(named) or 1 if count is None else count
     if count < 1:
@@ -115,8 +117,7 @@ class Job:
         self._failure: Failure | None = None
         self._deadline = time.monotonic() + environment.join_seconds()
         if mpiexec is None or self._size == 1:
-            alone = dict(PMI_SIZE="1", PMI_RANK="0")
-            self._start(_SUPERVISOR, alone)
+            self._start(_SUPERVISOR, {"PMI_SIZE": "1", "PMI_RANK": "0"})
         elif nodes.total > 1:
             self._start_node(mpiexec)
         else:
@@ -137,8 +138,10 @@ class Job:
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,
         )
 
-    def _start(self, command: list[str], variables: Mapping[str, str] = {}) -> Any:
-        process: Any = self._spawn(command, variables)
+    def _start(self, command: list[str], variables: Mapping[str, str]) -> Any:
+        return self._listen(self._spawn(command, variables))
+
+    def _listen(self, process: Any) -> Any:
         self.processes.append(process)
         self._output.register(process.stdout, selectors.EVENT_READ, None)
         self._output.register(process.stderr, selectors.EVENT_READ, bytearray())
@@ -174,12 +177,29 @@ class Job:
                 printed = _proxy_commands(sample.stdout)
                 sample.kill()
         if len(printed) != nodes.total:
-            self._stop()
+            self.close()
             raise OSError(f"mpiexec cannot wait for the other machines on port {nodes.port}")
         proxy = printed[nodes.own]
         proxy[proxy.index("--control-port") + 1] = f"{nodes.master}:{nodes.port}"
-        proxy[proxy.index("--retries") + 1] = str(environment.join_seconds())  # one a second
-        self._start(proxy)
+        self._connect(proxy)
+
+    def _connect(self, proxy: list[str]) -> None:
+        """Start the proxy again and again, since it gives up if the first machine is not ready."""
+        folder = Path(self._folder.name)
+        while time.monotonic() < self._deadline:
+            process = self._spawn(proxy, {})
+            while process.poll() is None and time.monotonic() < self._deadline:
+                if any(folder.iterdir()):
+                    break
+                time.sleep(0.02)
+            if any(folder.iterdir()):  # a supervisor has started
+                self._listen(process)
+                return
+            with process:
+                process.kill()
+            time.sleep(0.2)
+        address, seconds = f"{self._nodes.master}:{self._nodes.port}", environment.join_seconds()
+        self._failure = Failure(1, f"no answer from {address} in {seconds} s (SAMPAN_JOIN_TIMEOUT)")
 
     def _hear(self, line: bytes) -> None:
         text, mark, message = line.partition(supervisor.MARK)
@@ -222,7 +242,12 @@ class Job:
 
     def _late(self) -> Failure | None:
         absent = sorted(set(range(self._size)) - self._started)
-        if self._nodes.own or not absent or time.monotonic() < self._deadline:
+        if (
+            self._nodes.own
+            or self._nodes.total == 1
+            or not absent
+            or time.monotonic() < self._deadline
+        ):
             return None
         seconds = environment.join_seconds()
         return Failure(1, f"the ranks {absent} did not start in {seconds} s (SAMPAN_JOIN_TIMEOUT)")
@@ -239,18 +264,19 @@ class Job:
                 return False
         return True
 
-    def wait(self) -> Failure | None:
+    def wait(self, seconds: float | None = None) -> Failure | None:
         """See the job to its end. No process of it is left, whatever interrupts this."""
         with contextlib.ExitStack() as stack:
             stack.callback(self.close)
             with contextlib.suppress(ValueError):  # off the main thread
                 before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
                 stack.callback(signal.signal, signal.SIGTERM, before)
-            self.follow()
+            if not self.follow(seconds):
+                return Failure(1, f"the job did not end within {seconds} s")
             return self._failure or self._outcome()
 
     def _outcome(self) -> Failure | None:
-        """The supervisors of this machine leave a file each, since only the first one hears them."""
+        """Only the first machine hears the supervisors, so each also leaves a file."""
         ends = [json.loads(x.read_text()) for x in sorted(Path(self._folder.name).glob("*.end"))]
         for rank, status, report in ends:
             if status:

@@ -30,7 +30,7 @@ class Orders(NamedTuple):
     command: list[str]
     directory: str
     log_dir: str | None
-    folder: str  # for each rank's files `N.error` and `N.end`
+    folder: str  # for each rank's files `N.start`, `N.error` and `N.end`
     devices: list[str]
     kinds: list[str]
 
@@ -84,6 +84,7 @@ def main() -> None:
 
     signal.signal(signal.SIGALRM, _end_all)
     signal.signal(signal.SIGTERM, stop)
+    Path(orders.folder, f"{rank}.start").touch()
     _tell(rank, 0)
     code, report = _run(orders, rank)
     status = code if code >= 0 else 128 - code
