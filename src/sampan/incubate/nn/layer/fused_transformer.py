@@ -166,23 +166,18 @@ class FusedFeedForward(Layer):
         self._normalize_before = normalize_before
 
     def forward(self, src: Tensor, cache: Any = None) -> Tensor:
+        names = "linear1_weight linear1_bias linear2_weight linear2_bias"
+        names += " ln1_scale ln1_bias ln2_scale ln2_bias"
         return functional.fused_feedforward(
             src,
-            self._linear1_weight,
-            self._linear2_weight,
-            self._linear1_bias,
-            self._linear2_bias,
-            self._ln1_scale,
-            self._ln1_bias,
-            self._ln2_scale,
-            self._ln2_bias,
-            self._act_dropout_rate,
-            self._dropout_rate,
-            self._act_method,
-            self._epsilon,
-            self._epsilon,
-            self._normalize_before,
-            self.training,
+            **{name: getattr(self, f"_{name}") for name in names.split()},
+            dropout1_rate=self._act_dropout_rate,
+            dropout2_rate=self._dropout_rate,
+            activation=self._act_method,
+            ln1_epsilon=self._epsilon,
+            ln2_epsilon=self._epsilon,
+            pre_layer_norm=self._normalize_before,
+            training=self.training,
         )
 
 
