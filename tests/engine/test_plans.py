@@ -101,6 +101,56 @@ def test_a_new_batch_size_needs_no_new_kernel(plans, training):
     assert plans[-1] is not plans[-2] and kernels(plans[-1]) <= kernels(plans[-2])
 
 
+def test_while_shapes_keep_changing_the_update_is_planned_once_and_no_bit_changes(plans):
+    def train(optimizer, model, start):
+        model.set_state_dict(start)
+        counts = []
+        for length in range(20, 28):
+            model(ready(3, length, 40)).square().mean().backward()
+            before = len(plans)
+            optimizer.step()
+            optimizer.clear_grad()
+            counts.append(len(plans) - before)
+        return counts, [p.numpy() for p in model.parameters()]
+
+    model = nn.Sequential(nn.Linear(40, 70), nn.LayerNorm(70), nn.GELU(), nn.Linear(70, 9))
+    start = {name: x.numpy() for name, x in model.state_dict().items()}
+    sgd = paddle.optimizer.SGD(0.1, model.parameters(), 0.01, nn.ClipGradByGlobalNorm(0.1))
+    counts, cut = train(sgd, model, start)
+    assert counts == [1, 1, 1, 2, 2, 2, 2, 2] and plans[-1] is plans[-3]
+    counts, whole = train(sgd, model, start)
+    assert counts[1:] == [1] * 7
+    np.testing.assert_equal(cut, whole)
+
+
+def test_the_work_can_occupy_most_of_sixty_four_threads(plans, monkeypatch):
+    monkeypatch.setattr(cpu, "thread_count", lambda: 64)
+    monkeypatch.setattr(cpu, "plans", Cache(1 << 20))
+    image, tokens = ready(16, 64, 32, 32), ready(8, 128, 256)
+    image.stop_gradient = tokens.stop_gradient = False
+    convolutions = nn.Sequential(nn.Conv2D(64, 128, 3, 2, 1), nn.BatchNorm2D(128), nn.ReLU())
+    block = nn.TransformerEncoderLayer(256, 4, 1024)
+    (convolutions(image).square().mean() + block(tokens).square().mean()).backward()
+    recorder.flush()
+    work = [(step.tasks, np.prod(step.sizes)) for step in plans[-1].steps]
+    assert sum(size for tasks, size in work if tasks > 40) > 0.95 * sum(size for _, size in work)
+
+
+def test_a_recurrent_layer_copies_none_of_its_sequences_step_by_step(plans):
+    lstm, x = nn.LSTM(16, 32), ready(8, 40, 16)
+    lstm(x)[0].square().mean().backward()
+    recorder.flush()
+    assert len(plans[-1].steps) < 5 * 40
+    flat = [step.sizes[0] for step in plans[-1].steps if len(step.sizes) == 1]
+    assert sum(size >= 8 * 40 * 32 for size in flat) < 10
+
+
+def test_nearest_upsampling_keeps_channels_adjacent(plans):
+    y = F.interpolate(nn.Conv2D(8, 16, 1)(ready(2, 8, 5, 6)), scale_factor=2)
+    y.numpy()
+    assert y._storage.order == (0, 2, 3, 1)
+
+
 def test_an_update_ends_in_the_same_memory(plans):
     x = ready(300, 300)
     address = x._storage.memory().address

@@ -13,6 +13,7 @@ from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.inplace import overwrite_together
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.rows import RowGradient
+from sampan.engine.eager.settling import Seam
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir import dtypes
@@ -115,6 +116,7 @@ class Optimizer(Hooks):
         if grad_clip is not None and not isinstance(grad_clip, ClipGradBase):
             raise TypeError(f"{kind}: grad_clip must be a ClipGradBy... object, not {grad_clip!r}")
         self._name = name
+        self._seam = Seam()
         self._learning_rate: Rate = learning_rate
         self._grad_clip = grad_clip
         self.regularization = _as_regularizer(weight_decay)
@@ -232,7 +234,10 @@ class Optimizer(Hooks):
         writes: list[tuple[Tensor, Tensor]] = []
         for group, pairs in work:
             shared = self.regularization
-            for param, grad in self._clipped(group, pairs):
+            pairs = self._clipped(group, pairs)
+            if not (writes or replayed):
+                self._seam.reach()
+            for param, grad in pairs:
                 state = states.get(param)
                 if state is None:
                     state = created[param] = self._first_state(param, group)

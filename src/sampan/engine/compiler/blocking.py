@@ -72,9 +72,11 @@ def is_ragged(columns: int) -> bool:
     return columns < 32 and columns % 8 != 0 and columns != 4
 
 
-def loop_task(rows: int, columns: int, work: int, narrowest: int = 64) -> tuple[int, int]:
+def loop_task(rows: int, columns: int, work: int, by_rows: bool = False) -> tuple[int, int]:
     """The rows and columns of one task, given the work for each element."""
     elements = max(_TASK_WORK // work, rows * columns // _MAX_TASKS, 1)
+    # Row by row, long stretches read fastest, as long as that leaves some tasks.
+    narrowest = max(min(rows * columns // 24, 512), 64) if by_rows else 64
     if columns < 2 * max(elements, narrowest):
         return max(elements // columns, 1), columns
     return 1, round_up(ceil_div(columns, columns // max(elements, narrowest)), 64)

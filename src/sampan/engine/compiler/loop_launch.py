@@ -253,7 +253,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
     else:
         depth = math.prod(loop.extent for loop in reduced)
         work *= min(depth, part) if parts else depth
-        task = blocking.loop_task(row_count, column_count, work, 512 if by_rows else 64)
+        task = blocking.loop_task(row_count, column_count, work, by_rows)
     tasks = blocking.ceil_div(row_count, task[0]) * blocking.ceil_div(column_count, task[1])
     sizes = tuple([loop.extent for loop in loops])
     return Launch(kernel, [*sizes, *task, part, *words], tasks, sizes=sizes)
