@@ -80,8 +80,14 @@ def append_op(
     stop_gradient: bool = False,
 ) -> Operator:
     """Append one operator. Each output variable takes the type of what is written to it."""
-    attrs = dict(attrs or {})
-    call, targets = _translated(type, _variables(block, inputs), _variables(block, outputs), attrs)
+    from sampan.distributed.operators import OPERATORS as COLLECTIVES
+
+    attrs, slots = dict(attrs or {}), (_variables(block, inputs), _variables(block, outputs))
+    if type in COLLECTIVES:
+        with builder.appending_to(block):
+            COLLECTIVES[type](type, *slots, attrs)
+        return block.ops[-1]
+    call, targets = _translated(type, *slots, attrs)
     outcome = call.traced([plain(x._type) for x in call.operands])
     tracked = not stop_gradient and not any(getattr(x, "is_parameter", False) for x in targets)
     with builder.appending_to(block):
