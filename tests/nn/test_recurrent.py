@@ -95,3 +95,11 @@ def test_a_program_of_unknown_extents_gives_the_same_values_and_gradients(make, 
     finally:
         sampan.disable_static()
     assert_same(found, right)
+
+
+def test_a_backward_pass_that_is_cut_in_the_middle(compiled, monkeypatch):
+    net, x = sampan.nn.LSTM(5, 4), sampan.to_tensor(X, "float32", stop_gradient=False)
+    whole = sampan.grad(net(x)[0].sum(), [x])[0].numpy()
+    monkeypatch.setattr("sampan.engine.eager.recorder.MAX_OPERATIONS", 40)
+    sampan.zeros([1]).numpy()
+    np.testing.assert_allclose(sampan.grad(net(x)[0].sum(), [x])[0].numpy(), whole, atol=1e-6)

@@ -108,8 +108,9 @@ class _Planner:
                 self.safe_from = number + 1
         for node in layout.inputs:
             self._put(node, Block(node.size * node.dtype.itemsize, -1, -1, input=node.attr))
+        filled = {node.inputs[0] for node in layout.target}  # whose memory is their update's
         for node in layout.nodes:
-            if node.op == "empty" and node.size == 0:
+            if node.op == "empty" and (not node.size or (node in self.last and node not in filled)):
                 self._fresh(node, 0)
 
     def _put(self, node: Node, block: Block) -> None:
