@@ -73,12 +73,18 @@ _POINTER = 8
 def _size(x: Any) -> int:
     """About what a container made from `x` takes."""
     if isinstance(x, np.ndarray):
-        return x.nbytes * _POINTER
+        return (x.nbytes + 16 * max(x.shape, default=0)) * _POINTER  # even empty rows are objects
     if isinstance(x, range):
         return len(x) * 5 * _POINTER  # each number is an object too
     if isinstance(x, str | bytes | bytearray):
         return len(x)
     return len(x) * _POINTER if isinstance(x, Sized) else 0
+
+
+def _require_dict(target: Any) -> None:
+    # Assigning to a list's slice could double the list with every few bytes.
+    if not isinstance(target, dict):
+        raise pickle.UnpicklingError(f"it sets an item of a {type(target).__name__}")
 
 
 def _measured(step: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -96,6 +102,7 @@ class DataUnpickler(pickle._Unpickler):
     """
 
     stack: list[Any]
+    metastack: list[list[Any]]
     memo: dict[int, Any]
     read: Callable[[int], bytes]
 
@@ -150,14 +157,23 @@ class DataUnpickler(pickle._Unpickler):
         # The standard one fills the memory before it sees whether the file has that much.
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
+    def _set_item(self) -> None:
+        _require_dict(self.stack[-3])
+        _STANDARD[pickle.SETITEM[0]](self)
+
+    def _set_items(self) -> None:
+        _require_dict(self.metastack[-1][-1])
+        _STANDARD[pickle.SETITEMS[0]](self)
+
     def _instance(self) -> None:
         raise NotData("an instance of a class")
 
     def _measure(self) -> None:
-        """Hashing a tuple walks all of it, unchecked, however often its parts repeat."""
+        """Hashing a tuple or a slice walks all of it, unchecked, however often its parts repeat."""
         made = self.stack[-1]
-        if type(made) is tuple:
-            parts = [self.extents.get(id(x), (x, 0, _POINTER)) for x in made]
+        if type(made) in (tuple, slice):
+            items = made if type(made) is tuple else (made.start, made.stop, made.step)
+            parts = [self.extents.get(id(x), (x, 0, _POINTER)) for x in items]
             depth, size = 1 + max([x[1] for x in parts], default=0), sum(x[2] for x in parts)
             self.meter.charge(size, depth)
             self.extents[id(made)] = made, depth, size + _POINTER
@@ -170,4 +186,6 @@ class DataUnpickler(pickle._Unpickler):
         pickle.BYTEARRAY8[0]: _bytearray,
         pickle.NEWOBJ[0]: _new_record,
         pickle.REDUCE[0]: _measured(_call),
+        pickle.SETITEM[0]: _set_item,
+        pickle.SETITEMS[0]: _set_items,
     }
