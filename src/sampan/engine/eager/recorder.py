@@ -221,12 +221,17 @@ def all_traces() -> list[Trace]:
     return [trace for ref in tuple(_traces) if (trace := ref()) is not None]
 
 
+def enlist(trace: Trace) -> Trace:
+    """Count a trace among `all_traces`."""
+    _traces.append(weakref.ref(trace, _traces.remove))
+    if len(_traces) > 1:
+        _guard_forks()
+    return trace
+
+
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.trace = Trace()
-        _traces.append(weakref.ref(self.trace, _traces.remove))
-        if len(_traces) > 1:
-            _guard_forks()
+        self.trace = enlist(Trace())
 
 
 @functools.cache

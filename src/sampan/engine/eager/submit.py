@@ -1,17 +1,19 @@
-"""Launching a trace, and putting things right when it meets bad data."""
+"""Launching a trace, and putting things right when it meets bad data or is interrupted."""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 
 from sampan.engine import settings
 from sampan.engine.backends import cpu
 from sampan.engine.backends.interface import Work
 from sampan.engine.backends.registry import backend_of
-from sampan.engine.eager.recorder import Trace, all_traces
+from sampan.engine.eager.recorder import Trace, all_traces, enlist
 from sampan.engine.eager.storage import Storage
-from sampan.engine.runtime.replay import Stopped
-from sampan.engine.runtime.streams import Stream
+from sampan.engine.ir.types import BOOL_SCALAR
+from sampan.engine.runtime.replay import Run, Stopped, thread_arena
+from sampan.engine.runtime.streams import Stream, stamp
 
 
 def submit(trace: Trace) -> None:
@@ -76,11 +78,40 @@ def carry_out(
     try:
         complete()
     except KeyboardInterrupt:
-        # Once buffers are written over, the step is seen through, so that a checkpoint that is
-        # saved on Ctrl-C is of one moment. Before that, all is as it was and can be tried again.
-        if run.has_begun():
+        # A step that has begun may have written over buffers, so it is seen through, now or when
+        # it is needed: a checkpoint that is saved on Ctrl-C is of one moment.
+        if isinstance(run, Run) and run.is_half_done():
+            enlist(_Paused(run, stream, outputs))
+            if then is not None:
+                then()
+        elif run.has_begun():
             complete()
         raise
+
+
+class _Paused(Trace):
+    """The rest of an interrupted run. Like an ended thread's work, it waits for a reader."""
+
+    def __init__(self, run: Run, stream: Stream, outputs: Iterable[Storage]) -> None:
+        super().__init__()
+        self.code, self.stream, self.buffers = [(run,)], stream, list(run.inputs)
+        thread_arena.release()  # which is the run's from now on
+        stamp(stream.mark(), run.inputs, ())  # so that the next feed does not go into them
+        for storage in outputs:
+            self.pending.append(weakref.ref(storage))
+            storage.trace = self
+
+    def cut(self) -> None:
+        with self.lock:
+            for (run,) in self.code:
+                outputs = [ref() or Storage(BOOL_SCALAR) for ref in self.pending]
+                try:
+                    carry_out(run, self.stream, outputs, all_traces(), self.clear)
+                except Stopped as stopped:
+                    abandon(self, outputs, stopped.error)
+                    raise stopped.error from None
+
+    settle = cut
 
 
 def abandon(trace: Trace, storages: Iterable[Storage], error: Exception) -> None:

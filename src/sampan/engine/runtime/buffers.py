@@ -174,7 +174,9 @@ def aligned_memory(size: int) -> tuple[Array, int]:
     try:
         raw = np.empty(size + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
-        release_pool()
+        if PooledBuffer.pool.free:
+            release_pool()
+            return aligned_memory(size)
         raise MemoryError(f"cannot allocate {size:,} bytes for a tensor") from None
     address = raw.ctypes.data
     skip = -address % ALIGNMENT

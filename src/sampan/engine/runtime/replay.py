@@ -1,10 +1,11 @@
-"""Running a plan: one native call, unless it has host steps."""
+"""Running a plan: one native call, unless it is long or has host steps."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import itertools
+import math
 import struct
 import threading
 import time
@@ -14,16 +15,24 @@ from typing import Any
 import numpy as np
 
 from sampan.engine import settings
-from sampan.engine.codegen.kernels import CULPRIT, FAILED, FIRST_BUFFER, PRODUCT_WORDS
+from sampan.engine.codegen.kernels import (
+    CULPRIT,
+    FAILED,
+    FIRST_BUFFER,
+    PRODUCT_WORDS,
+    ProductKernel,
+)
 from sampan.engine.codegen.scheduler import STEP_WORDS
 from sampan.engine.codegen.target import Target
-from sampan.engine.compiler.plan import HostArray, HostStep, Plan
+from sampan.engine.compiler.plan import HostArray, HostStep, Launch, Plan
 from sampan.engine.ir.views import Order, View, physical_offset
 from sampan.engine.runtime import debug, timeline
 from sampan.engine.runtime.buffers import Arena, Array, Buffer, allocate, size_class, strided
 from sampan.engine.runtime.loader import library
 from sampan.engine.runtime.streams import Stream, Ticket
 from sampan.engine.runtime.threads import pool
+
+STRETCH_WORK = 1 << 27  # elements, or about 50 ms, after which Python may take a signal
 
 _EPILOGUE_WORD = 9 + PRODUCT_WORDS.index("epilogue")
 
@@ -68,6 +77,20 @@ def shifts_of(plan: Plan, scalars: Sequence[float]) -> list[int]:
     ]
 
 
+def _stretches(steps: Sequence[Launch | HostStep]) -> list[tuple[int, int]]:
+    """The steps of each native call. A host step stands alone."""
+    cuts, work = {0, len(steps)}, 0
+    for number, step in enumerate(steps):
+        if isinstance(step, HostStep):
+            cuts.update((number, number + 1))
+            continue
+        work += math.prod(step.sizes) // (32 if isinstance(step.kernel, ProductKernel) else 1)
+        if work >= STRETCH_WORK:
+            cuts.add(number + 1)
+            work = 0
+    return list(itertools.pairwise(sorted(cuts)))
+
+
 class _ThreadArena(Arena, threading.local):
     """For the plans that this thread runs itself."""
 
@@ -95,14 +118,15 @@ class Executable:
             words += step.args
             if step.epilogue is not None:
                 words[steps[-1][1] + _EPILOGUE_WORD] = self._load(step.epilogue, target)
-        self.args = np.array(words, np.int64)
-        self.steps = np.array(steps, np.int64).reshape(-1, STEP_WORDS)
+        try:
+            self.args = np.array(words, np.int64)
+            self.steps = np.array(steps, np.int64).reshape(-1, STEP_WORDS)
+        except OverflowError:
+            raise MemoryError("cannot allocate a tensor of 2**63 bytes or more") from None
         self.steps[:, 1] = self.args.ctypes.data + 8 * self.steps[:, 1]
         self.first_step = self.steps.ctypes.data
-        hosts = [i for i, step in enumerate(plan.steps) if isinstance(step, HostStep)]
-        cuts = sorted({0, *hosts, *(i + 1 for i in hosts), len(steps)})
-        self.stretches = list(itertools.pairwise(cuts))
-        self.has_host_steps = bool(hosts)
+        self.stretches = _stretches(plan.steps)
+        self.has_host_steps = any([isinstance(step, HostStep) for step in plan.steps])
         self.nbytes = 48 * len(words) + 1024 * len(steps)
 
     @functools.cached_property
@@ -156,6 +180,10 @@ class Run:
     def has_begun(self) -> bool:
         """Whether any of the work is done or on its way."""
         return bool(self._finished) or self.ticket is not None
+
+    def is_half_done(self) -> bool:
+        """Whether this thread has done some of the work, and there is more."""
+        return 0 < len(self._finished) < len(self.code.stretches)
 
     def overwritten(self) -> list[Buffer]:
         """The inputs that it writes to."""
