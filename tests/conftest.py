@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import guard_pages
 import pytest
 
 from sampan.engine import settings
@@ -12,9 +13,33 @@ from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
 
 
+def pytest_addoption(parser):
+    parser.addoption("--guard", choices=guard_pages.SIDES, help="put guard pages round all buffers")
+    parser.addoption("--soak", action="store_true", help="run the long form of the tests")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("soak") and not item.config.getoption("soak"):
+        pytest.skip("part of make soak")
+
+
+@pytest.fixture(scope="session")
+def soak(pytestconfig):
+    """Whether this is the long form of the tests."""
+    return pytestconfig.getoption("soak")
+
+
+@pytest.fixture(params=guard_pages.SIDES)
+def guarded(request, monkeypatch):
+    """Run the test with each end of the buffers against a guard page."""
+    guard_pages.switch_on(monkeypatch, request.param)
+
+
 @pytest.fixture(autouse=True)
-def nothing_left_over():
+def nothing_left_over(pytestconfig, monkeypatch):
     """No test inherits deferred work from another."""
+    if side := pytestconfig.getoption("guard"):
+        guard_pages.switch_on(monkeypatch, side)
     yield
     recorder.flush()
 

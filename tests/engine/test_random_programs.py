@@ -2,6 +2,7 @@
 
 import os
 
+import guard_pages
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,8 +12,10 @@ import sampan as paddle
 import sampan.nn.functional as F
 from sampan.engine import settings as engine
 from sampan.engine.eager import recorder
+from sampan.engine.ops.recurrence import recurrence
 
-EXTENTS = (1, 2, 3, 5, 8, 9, 19, 40, 131)
+EXTENTS = (1, 2, 3, 4, 5, 8, 9, 19, 24, 40, 67, 131)
+FEW = EXTENTS[:8]
 LARGEST = 60_000
 STEPS = {}
 
@@ -29,6 +32,8 @@ def fresh(rng, shape):
 
 def any_shape(rng):
     shape = [int(rng.choice(EXTENTS)) for _ in range(rng.integers(0, 5))]
+    if shape and rng.random() < 0.05:
+        shape[rng.integers(len(shape))] = 0
     return shape if np.prod(shape) <= LARGEST else shape[:2]
 
 
@@ -59,6 +64,19 @@ def any_index(rng, x):
 
 def bounded(x):
     return paddle.clip(x, -9, 9)
+
+
+def one_of(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
+def strided(rng, shape):
+    """New values as they are, or as a view that is transposed, cut out or turned round."""
+    axes = rng.permutation(len(shape))
+    if not len(shape) or rng.random() < 0.4:
+        return fresh(rng, shape)
+    x = fresh(rng, [shape[a] + 1 for a in axes]).transpose(np.argsort(axes).tolist())
+    return x[tuple(one_of(rng, slice(1, None), slice(-1), slice(None, 0, -1)) for _ in shape)]
 
 
 @step
@@ -149,9 +167,90 @@ def slide(rng, pool, x):
         if rng.random() < 0.3:
             return F.max_pool2d(x, 3, stride, 1)
         groups = channels if rng.random() < 0.3 else 1
-        outputs = channels if groups > 1 else int(rng.choice(EXTENTS[:7]))
+        outputs = channels if groups > 1 else int(rng.choice(FEW))
         weight = fresh(rng, [outputs, channels // groups, 3, 3])
         return bounded(F.conv2d(x, weight, None, stride, 1, groups=groups))
+
+
+@step
+def recur(rng, pool, x):
+    """A recurrent layer and its gradients. Few weights are not zero, so that sums stay exact."""
+    steps, batch, width = int(rng.integers(1, 5)), one_of(rng, *FEW), one_of(rng, *EXTENTS[:-1])
+    weight = paddle.to_tensor(np.eye(width, dtype="float32")[rng.permutation(width)])
+    x, state = strided(rng, [steps, batch, width]).detach(), fresh(rng, [batch, width])
+    x.stop_gradient = state.stop_gradient = weight.stop_gradient = False
+    lengths = one_of(rng, None, paddle.to_tensor(rng.integers(0, steps + 1, batch)))
+    options = {"cell": "RNN_RELU", "reverse": bool(rng.integers(2))}
+    y, _, _ = recurrence(x, state, state, weight, None, None, lengths, **options)
+    y.backward(fresh(rng, y.shape))
+    pool.extend(z.detach() % 9 for z in (y, x.grad, state.grad, weight.grad))
+
+
+@step
+def half_product(rng, pool, x):
+    """The edges of tiles and of blocks. The sums are exact in float32, and are then rounded."""
+    m, n = (int(rng.integers(2, one_of(rng, 10, 30, 150))) for _ in range(2))
+    k = int(rng.integers(2, one_of(rng, 10, 80, 80, 800, 2500)))
+    dtype, stack = one_of(rng, "bfloat16", "bfloat16", "float16", "float64"), one_of(rng, [], [2])
+    whole = [fresh(rng, [*stack, *shape]).astype(dtype) for shape in ([m + 1, k + 1], [k + 1, n])]
+    a, b = (z.mT.clone().mT if rng.random() < 0.5 else z for z in whole)
+    recorder.flush()
+    cut = one_of(rng, slice(1, None), slice(-1), slice(None, None, 2), slice(None))
+    return (a[..., 1:, cut] @ b[..., cut, :]).astype("float32") % 9
+
+
+@step
+def layer(rng, pool, x):
+    """A convolution with its gradients, and the sums that a batch norm would take of it."""
+    channels, outputs = (one_of(rng, 1, 2, 3, 4, 8, 17, 24, 33, 70) for _ in range(2))
+    groups, outputs = (channels, channels) if rng.random() < 0.4 else (1, outputs)
+    taps, stride, dilation = one_of(rng, [1, 1], [3, 3], [2, 5], [5, 5]), *rng.integers(1, 3, 2)
+    size = [int(rng.integers(9, 12)), one_of(rng, 9, 10, 13, 70)]
+    dtype, layout = one_of(rng, "float32", "float32", "bfloat16"), one_of(rng, "NCHW", "NHWC")
+    x = strided(rng, [int(rng.integers(1, 3)), channels, *size])
+    x = (x.transpose([0, 2, 3, 1]) if layout == "NHWC" else x).astype(dtype)
+    weight = fresh(rng, [outputs, channels // groups, *taps]).astype(dtype)
+    x.stop_gradient = weight.stop_gradient = False
+    padding = int(rng.integers(3))
+    y = F.conv2d(x, weight, None, int(stride), padding, int(dilation), groups, layout)
+    found = [y, *paddle.grad(y, [x, weight], fresh(rng, y.shape).astype(dtype))]
+    found = [z.detach().astype("float32") for z in found]
+    found.append(found[0].sum([0, 2, 3] if layout == "NCHW" else [0, 1, 2]))
+    pool.extend(z % 9 for z in found)
+
+
+@step
+def column_sums(rng, pool, x):
+    shape = [one_of(rng, 3, 96, 97, 300), one_of(rng, 4, 24, 63, 64, 131, 1100)]
+    x = strided(rng, shape) * partner(rng, pool, shape)
+    pool.extend([x.sum(0) % 9, (x * x).sum(0) % 9])
+    return bounded(x) if rng.random() < 0.5 else None
+
+
+@step
+def pad(rng, pool, x):
+    if x.ndim and 0 < x.size <= LARGEST // 8:
+        return F.pad(x, rng.integers(0, 3, 2 * x.ndim).tolist(), "constant", 1.0, "NCHW", True)
+
+
+@step
+def fill_in_pieces(rng, pool, x):
+    """Writes in a row, each from pieces of the same tensor that it may or may not overlap."""
+    if x.ndim and x.size:
+        x = x.moveaxis(int(rng.integers(x.ndim)), 0)
+        stride = int(rng.integers(1, 3))
+        length = max(len(x) // int(rng.integers(2, 6)) // stride, 1)
+        starts = range(0, len(x) - (length - 1) * stride, one_of(rng, 1, length, length))
+
+        def piece():
+            start = one_of(rng, *starts)
+            return slice(start, start + (length - 1) * stride + 1, stride)
+
+        before = [x[piece()] * 1 for _ in range(2)]
+        for _ in range(rng.integers(2, 5)):
+            at = piece()
+            source = one_of(rng, *before, x[piece()], x[at])
+            x[at] = bounded(source - one_of(rng, 1, x[piece()], source.sum(-1, keepdim=True)))
 
 
 @step
@@ -185,7 +284,7 @@ def flush(rng, pool, x):
 def run(program, seed, mode, monkeypatch):
     monkeypatch.setattr(engine, "exec_mode", mode)
     rng = np.random.default_rng(seed)
-    pool = [fresh(rng, any_shape(rng)), fresh(rng, [2, *rng.choice(EXTENTS[:7], 3).tolist()])]
+    pool = [fresh(rng, any_shape(rng)), fresh(rng, [2, *rng.choice(FEW, 3).tolist()])]
     for name, age, replaces in program:
         at = -1 - age % len(pool)
         result = STEPS[name](rng, pool, pool[at])
@@ -196,8 +295,9 @@ def run(program, seed, mode, monkeypatch):
     return [x.numpy() for x in pool]
 
 
+@pytest.mark.parametrize("side", guard_pages.SIDES)
 @settings(
-    max_examples=int(os.environ.get("SAMPAN_TEST_PROGRAMS", "120")),
+    max_examples=int(os.environ.get("SAMPAN_TEST_PROGRAMS", "25")),
     derandomize=True,
     deadline=None,
     database=None,
@@ -211,9 +311,11 @@ def run(program, seed, mode, monkeypatch):
     ),
     seed=st.integers(0, 1 << 20),
 )
-def test_compiled_programs_match_the_reference(program, seed):
+def test_compiled_programs_match_the_reference(side, program, seed):
+    seed = seed, guard_pages.SIDES.index(side)  # other programs for each side
     with pytest.MonkeyPatch.context() as monkeypatch:
         expected = run(program, seed, "reference", monkeypatch)
-        for mode in ("compiled", "auto"):
+        for mode in ("auto", "compiled"):
             for found, right in zip(run(program, seed, mode, monkeypatch), expected, strict=True):
                 np.testing.assert_array_equal(found, right, strict=True)
+            guard_pages.switch_on(monkeypatch, side)
