@@ -18,6 +18,7 @@ from sampan.nn.parameter import Parameter
 from sampan.static import builder, nests
 from sampan.static.interpreter import Routine
 from sampan.static.program import Program
+from sampan.static.tensor_array import TensorArray
 from sampan.static.variable import Symbol, Variable
 from sampan.tensor.postponing import NotYetKnown
 
@@ -112,7 +113,9 @@ class ConcreteProgram:
 
     def _prepare(self) -> None:
         block, leaves = self.main_program.global_block(), nests.leaves_of(self._results)
-        self._tensors = nests.tensors_of(leaves)
+        self._tensors = nests.tensors_of(
+            [(x.elements, x.shapes) if type(x) is TensorArray else x for x in leaves]
+        )
         self._measured = list({s: None for x in leaves if type(x) is Extent for s in x.symbols})
         results = [*(builder.symbol_in(block, x) for x in self._tensors), *self._measured]
         externals = [s.external for s in self.main_program.externals.values()]
@@ -139,6 +142,8 @@ class ConcreteProgram:
         def fill(x: Any) -> Any:
             if isinstance(x, Tensor):
                 return _stopped(next(found), is_stopped(x))
+            if type(x) is TensorArray:
+                return x.unpacked(next(found), next(found))
             return x.value(types) if type(x) is Extent else x
 
         returned, assigned = nests.mapped(fill, self._results)

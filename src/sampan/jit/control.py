@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
@@ -17,6 +19,7 @@ from sampan.jit.extent import Extent, number_as_tensor
 from sampan.jit.surroundings import attributes_of, reachable_from
 from sampan.static import nests
 from sampan.static.nn import cond, while_loop
+from sampan.static.tensor_array import TensorArray
 from sampan.tensor.creation import full
 from sampan.tensor.postponing import NotYetKnown
 
@@ -30,8 +33,12 @@ def _is_traced(value: Any) -> bool:
     return isinstance(value, Tensor) and this_thread.trace.builder is not None
 
 
+class _Refusal(RuntimeError):
+    """Code under a tensor's condition does what no program can."""
+
+
 def _refusal(line: str, reason: str) -> RuntimeError:
-    return RuntimeError(
+    return _Refusal(
         f"to_static: the condition at {line} is a tensor, and cannot become part of a program "
         f"because {reason}; change that, or use full_graph=False"
     )
@@ -93,6 +100,29 @@ def _run_purely(block: Block, line: str) -> Any:
     if list(map(id, before)) != list(map(id, after)):
         raise _refusal(line, "the code under it changes a list, a dict or an attribute")
     return result
+
+
+def _with_arrays(build: Block, *blocks: Block) -> Any:
+    """The result of `build`, once the lists of tensors that the blocks change are tensor arrays.
+
+    That takes a list that one local variable alone holds: no other name would see the array.
+    """
+    variables = _Locals(*blocks)
+    lists = {}
+    for name, cell in variables.cells.items():
+        with contextlib.suppress(ValueError):  # the cell's reference, and the argument's
+            if type(cell.cell_contents) is list and sys.getrefcount(cell.cell_contents) == 2:
+                lists[name] = list(cell.cell_contents)
+    while True:
+        before = variables.read()
+        try:
+            return build()
+        except _Refusal:
+            changed = [n for n in lists if list(map(id, before[n])) != list(map(id, lists[n]))]
+            seen = {name: [*lists[name], *before[name]] for name in changed}
+            if not changed or not all(isinstance(x, Tensor) for xs in seen.values() for x in xs):
+                raise
+            variables.write(before | {n: TensorArray(seen[n][0].dtype, lists.pop(n)) for n in seen})
 
 
 class _Retyped(Exception):
@@ -164,6 +194,10 @@ class _Crossing:
 
 
 def _cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: bool) -> Any:
+    return _with_arrays(functools.partial(_traced_cond, test, blocks, names, returns), *blocks)
+
+
+def _traced_cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: bool) -> Any:
     line, variables = user_line(), _Locals(*blocks)
     before, crossing = variables.read(), _Crossing(line)
 
@@ -194,8 +228,8 @@ def branch(
     """An `if` that assigns the `live` variables, and on both paths those in `always`."""
     if not _is_traced(test):
         return then() if test else otherwise()
-    before = _Locals(then, otherwise).read()
-    names = [name for name in live if name in always or before[name] is not _UNSET]
+    unset = [name for name, x in _Locals(then, otherwise).read().items() if x is _UNSET]
+    names = [name for name in live if name in always or name not in unset]
     return _cond(test, (then, otherwise), names, returns=False)
 
 
@@ -205,6 +239,10 @@ def loop(test: Block, body: Block, live: Sequence[str]) -> None:
         if not going:
             return
         body()
+    _with_arrays(functools.partial(_traced_loop, going, test, body, live), body)
+
+
+def _traced_loop(going: Tensor, test: Block, body: Block, live: Sequence[str]) -> None:
     line, variables = user_line(), _Locals(body)
     before, crossing = variables.read(), _Crossing(line)
     names = [name for name in live if before[name] is not _UNSET]
@@ -245,6 +283,8 @@ def measure(function: Any, *arguments: Any) -> Any:
         x = arguments[0]
         if function is len and isinstance(x, Tensor):
             return x.shape[0]
+        if function is len and type(x) is TensorArray:
+            return x.length().reshape([])
         if function in (int, float) and type(x) is Extent:
             return Extent(x.shapes, function, x)
         raise

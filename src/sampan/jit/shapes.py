@@ -9,6 +9,7 @@ from sampan.engine.eager.recorder import Live, this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
 from sampan.engine.ops import rules
+from sampan.engine.ops.movement import write_back
 from sampan.engine.ops.operation import Operation
 from sampan.jit.extent import Extent, Types, number_as_tensor
 from sampan.static import builder, nests
@@ -97,6 +98,8 @@ class Sample(dict[Symbol, TensorType]):
 
     def _results(self, operator: Operator) -> Sequence[TensorType]:
         function, operands = operator.function, [self.operand(x) for x in operator.operands]
+        if function is write_back:  # a tensor array's, whose extents stay unknown
+            return ()
         if isinstance(function, Operation):
             return signature_for(function, operands, operator.attrs).results
         if isinstance(function, DeferredCall):

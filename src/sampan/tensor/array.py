@@ -1,4 +1,4 @@
-"""Tensor arrays, which in dynamic mode are lists."""
+"""Tensor arrays, which in dynamic mode are lists, and in a program `TensorArray`s."""
 
 from __future__ import annotations
 
@@ -8,42 +8,49 @@ from typing import Any
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor, upload
-from sampan.framework.framework import in_dynamic_mode
+from sampan.framework.framework import dtype_or_default, in_dynamic_mode
 from sampan.tensor.arguments import as_int
 from sampan.tensor.joining import concat, stack
+from sampan.tensor.postponing import Sequential
 
 __all__ = ["array_length", "array_read", "array_write", "create_array", "tensor_array_to_tensor"]
 
 
-def _listed(caller: str, array: Any) -> list[Tensor]:
-    if not in_dynamic_mode():
-        raise NotImplementedError(f"{caller}: a static program has no tensor arrays")
-    if not isinstance(array, list):
-        raise AssertionError(f"{caller}: the array must be a list, not a {type(array).__name__}")
-    return array
+def _is_list(caller: str, array: Any) -> bool:
+    if not isinstance(array, list | Sequential):
+        error = AssertionError if in_dynamic_mode() else TypeError
+        raise error(f"{caller}: expected a tensor array, but got a {type(array).__name__}")
+    return isinstance(array, list)
 
 
-def create_array(dtype: Any, initialized_list: Sequence[Tensor] | None = None) -> list[Tensor]:
+def create_array(dtype: Any, initialized_list: Sequence[Tensor] | None = None) -> Any:
     """An array that is empty, or that starts with some tensors."""
     items = () if initialized_list is None else initialized_list
     if not isinstance(items, list | tuple) or not all(isinstance(x, Tensor) for x in items):
         raise TypeError(f"create_array: expected a list of tensors, but got {items!r}")
-    return _listed("create_array", list(items))
+    if in_dynamic_mode():
+        return list(items)
+    from sampan.static.tensor_array import TensorArray
+
+    return TensorArray(items[0].dtype if items else dtype_or_default(dtype), items)
 
 
-def array_length(array: list[Tensor]) -> int:
-    """How many tensors an array holds."""
-    return len(_listed("array_length", array))
+def array_length(array: Any) -> Any:
+    """How many tensors an array holds; in a program, a variable of shape [1]."""
+    return len(array) if _is_list("array_length", array) else array.length()
 
 
-def array_read(array: list[Tensor], i: Tensor) -> Tensor:
+def array_read(array: Any, i: Tensor) -> Tensor:
     """The tensor at a position."""
-    return _listed("array_read", array)[as_int(i, "array_read: the index")]
+    return array[as_int(i, "array_read: the index") if _is_list("array_read", array) else i]
 
 
-def array_write(x: Tensor, i: Tensor, array: list[Tensor] | None = None) -> list[Tensor]:
+def array_write(x: Tensor, i: Tensor, array: Any = None) -> Any:
     """The array, or a new one, with `x` put at a position or just after the last."""
-    array = _listed("array_write", [] if array is None else array)
+    array = create_array(x.dtype) if array is None else array
+    if not _is_list("array_write", array):
+        array[i] = x
+        return array
     position = as_int(i, "array_write: the index")
     if position > len(array):
         raise AssertionError(f"array_write: {position} is beyond the end of {len(array)} tensors")
@@ -54,8 +61,11 @@ def array_write(x: Tensor, i: Tensor, array: list[Tensor] | None = None) -> list
 
 
 def tensor_array_to_tensor(
-    input: list[Tensor], axis: int = 1, use_stack: bool = False, name: str | None = None
+    input: Any, axis: int = 1, use_stack: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """An array's tensors joined or stacked, and the extent of each along the axis."""
-    joined = (stack if use_stack else concat)(_listed("tensor_array_to_tensor", input), axis)
-    return joined, upload(np.array([x.shape[axis] for x in input], np.int64))
+    is_list = _is_list("tensor_array_to_tensor", input)
+    joined = (stack if use_stack else concat)(input, axis)
+    if is_list:
+        return joined, upload(np.array([x.shape[axis] for x in input], np.int64))
+    return joined, input.extents_along(axis).astype("int32")

@@ -18,7 +18,7 @@ from sampan.tensor.manipulation import (
     index_along,
     known_extent,
 )
-from sampan.tensor.postponing import known, postponable
+from sampan.tensor.postponing import Sequential, known, postponable
 from sampan.tensor.variants import aliased, with_out
 
 __all__ = [
@@ -52,6 +52,8 @@ def _extent(x: Tensor, axis: int) -> int:
 @with_out
 def concat(x: Sequence[Tensor], axis: IntLike = 0, name: str | None = None) -> Tensor:
     """The tensors joined along an existing axis."""
+    if isinstance(x, Sequential):
+        return x.joined(as_int(axis))
     return movement.concat(*_tensors(x, "concat"), axis=as_int(axis))
 
 
@@ -59,6 +61,8 @@ def concat(x: Sequence[Tensor], axis: IntLike = 0, name: str | None = None) -> T
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     axis = as_int(axis)
+    if isinstance(x, Sequential):
+        return x.stacked(axis)
     layers = [movement.unsqueeze(z, axes=(axis,)) for z in _tensors(x, "stack")]
     try:
         return movement.concat(*layers, axis=axis)

@@ -25,6 +25,20 @@ class Symbolic:
     """A number, such as an extent, that a function traced by `to_static` gets only when it runs."""
 
 
+class Sequential:
+    """A list of tensors that a static program gets only when it runs: a tensor array."""
+
+    __slots__ = ()
+
+    def stacked(self, axis: int) -> Any:
+        """The items, joined along a new axis."""
+        raise NotImplementedError
+
+    def joined(self, axis: int) -> Any:
+        """The items, joined along one of their axes."""
+        raise NotImplementedError
+
+
 def tracer() -> Any:
     """The builder of the function that `to_static` is tracing on this thread, or None."""
     builder = this_thread.trace.builder

@@ -10,17 +10,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
+from sampan.engine.ops.movement import write_back
 from sampan.static import builder
 from sampan.static.program import Block
-from sampan.static.variable import Symbol, Variable, plain
+from sampan.static.variable import Symbol, Variable, plain, symbol_of
 
 
 def _tensor_of(symbol: Symbol) -> Tensor:
     return symbol.variable if symbol.external is None else symbol.external
+
+
+def replace(target: Tensor, value: Tensor) -> None:
+    """Append a write that gives a variable a value of any shape, and that value's history."""
+    builder.build(write_back, (target, value), {})
+    if not target.persistable and symbol_of(target) is not None:
+        target._node, target._index = value._node, value._index
+        target.stop_gradient = value.stop_gradient
 
 
 class Blocks:
@@ -81,9 +89,5 @@ class Blocks:
             kind, function, given, every, attrs=attrs, blocks=self.blocks, replayable=False
         )
         for symbol, result in zip(carried, results[len(types) :], strict=True):
-            target = _tensor_of(symbol)
-            overwrite(target, result)
-            if not target.persistable and symbol.external is None:
-                target._node, target._index = result._node, result._index
-                target.stop_gradient = result.stop_gradient
+            replace(_tensor_of(symbol), result)
         return results[: len(types)]

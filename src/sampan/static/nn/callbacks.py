@@ -145,3 +145,22 @@ def Print(
         return [printed(f"{input.name}@GRAD", grads[0], phase != "forward", backward)]
 
     return printed(input.name, input, phase != "backward", backward)
+
+
+def Assert(
+    cond: Tensor, data: Sequence[Tensor] | None = None, summarize: int = 20, name: str | None = None
+) -> None:
+    """Raise a ValueError, which shows `summarize` elements of each of `data`, unless `cond`."""
+    if not isinstance(cond, Tensor) or cond.dtype.kind != "b" or cond._type.size not in (1, -1):
+        raise TypeError(f"Assert: cond must be a tensor of one bool, but is {cond!r}")
+
+    def check(holds: Tensor, *shown: Tensor) -> None:
+        if not host_array(holds).item():
+            values = (host_array(x).ravel()[: summarize if summarize >= 0 else None] for x in shown)
+            what = name or "the condition is false"
+            raise ValueError("".join([f"Assert: {what}", *(f"; {x.tolist()}" for x in values)]))
+
+    if this_thread.trace.builder is None:
+        return check(cond, *data or ())
+    builder.call("assert", check, [cond, *(data or ())], [], replayable=False, has_effects=True)
+    return None

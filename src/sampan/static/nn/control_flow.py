@@ -14,6 +14,7 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import TensorType
 from sampan.static.calls import covering, filled, taken_apart
 from sampan.static.nn.blocks import Blocks
+from sampan.static.nn.callbacks import Assert as Assert
 from sampan.static.variable import plain
 from sampan.tensor.creation import to_tensor
 from sampan.utils.layers_utils import flatten, map_structure, pack_sequence_as

@@ -20,6 +20,7 @@ __getattr__, __dir__ = _old_names(
             softsign square_error_cost tanh""",
         "sampan.static": "Print auc py_func",
         "sampan.static.nn": "case cond instance_norm prelu switch_case while_loop",
+        "sampan.tensor": "array_length array_read array_write create_array",
     },
     {
         "LoD sequences are not supported; pad them": """DynamicRNN dynamic_gru dynamic_lstm
@@ -27,8 +28,7 @@ __getattr__, __dir__ = _old_names(
             lod_append lod_reset sequence_concat sequence_conv sequence_expand sequence_expand_as
             sequence_first_step sequence_last_step sequence_pad sequence_pool sequence_reshape
             sequence_reverse sequence_slice sequence_softmax sequence_unpad""",
-        "blocks and tensor arrays are not supported; use cond, case or while_loop": """IfElse
-            StaticRNN Switch While array_length array_read array_write create_array""",
+        "blocks are not supported; use cond, case or while_loop": "IfElse StaticRNN Switch While",
         "readers inside a program are not supported; use io.DataLoader.from_generator": """
             create_py_reader_by_data double_buffer py_reader read_file""",
     },
