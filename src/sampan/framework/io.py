@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
@@ -76,6 +77,8 @@ def _bits(array: np.ndarray) -> np.ndarray:
 
 
 def _values(tensor: Tensor) -> np.ndarray:
+    if tensor.persistable and hasattr(tensor, "get_value"):  # a variable of a program
+        tensor = tensor.get_value().tensor()
     return np.asarray(host_array(tensor), order="C")
 
 
@@ -92,6 +95,11 @@ class _Pickler(pickle.Pickler):
         if isinstance(obj, Layer):
             raise ValueError(f"save: a {type(obj).__name__} is a Layer; save its state_dict()")
         return NotImplemented
+
+
+def _is_program(obj: Any) -> bool:
+    programs = sys.modules.get("sampan.static.program")
+    return programs is not None and isinstance(obj, programs.Program)
 
 
 def _is_state_dict(obj: Any) -> bool:
@@ -123,11 +131,16 @@ def _write_safetensors(obj: Any, file: BinaryIO) -> None:
 
 
 def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
-    """Write tensors, state dicts and containers of them. A failure keeps the old file.
+    """Write tensors, state dicts, containers of them, or a program. A failure keeps the old file.
 
     `safetensors=True` writes a dict of tensors in that format, and `use_binary_format=True` writes
     one tensor in Paddle's.
     """
+    if not in_dynamic_mode():
+        from sampan.static.builder import dynamic_mode
+
+        with dynamic_mode():
+            return save(obj, path, protocol, **configs)
     _check_configs("save", configs, ("pickle_protocol", "use_binary_format", "safetensors"), ())
     if configs.get("use_binary_format") and not isinstance(obj, Tensor):
         raise NotImplementedError(
@@ -150,8 +163,13 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
             write_tensor(file, _stored(obj))
         elif configs.get("safetensors"):
             _write_safetensors(obj, file)
+        elif _is_program(obj):
+            from sampan.static.program_file import program_bytes
+
+            file.write(program_bytes(obj))
         else:
             _write_pickle(obj, file, protocol)
+    return None
 
 
 # Loading
@@ -165,6 +183,7 @@ _FOREIGN = {
     b"<": "a web page, as a failed download leaves",
     b"version https": "a Git LFS pointer",
 }
+_PROGRAM = b'{"base_code"'  # how the file of a static program starts
 _HEAD = 16  # bytes, which tell the formats apart
 
 
@@ -202,6 +221,13 @@ def _head(file: BinaryIO) -> bytes:
 
 def _read(file: BinaryIO, label: str, configs: dict[str, Any]) -> Any:
     head, parsed = _head(file), False
+    if head.startswith(_PROGRAM):
+        from sampan.formats import building, files
+
+        data = file.read(files.MAX_PROGRAM_BYTES + 1)
+        return building.build_program(
+            files.require_support(files.parse_program(data, label), label)
+        )[0]
     meter = Metered(file, os.environ.get(_TRUST) == "1")
     try:
         if head and not any(head):

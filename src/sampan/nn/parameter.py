@@ -132,6 +132,12 @@ def new_parameter(
     shape, dtype = as_ints(shape), dtype_or_default(dtype)
     if min(shape, default=0) < 0:
         raise AssertionError(f"create_parameter: the shape {list(shape)} has a negative extent")
+    if hasattr(attr, "_weight"):  # one that is computed from parameters
+        name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
+        options = is_bias, default_initializer
+        return attr._weight(
+            lambda n, own: new_parameter(owner, n, dtype, own, *options), name, shape
+        )
     if attr.name and not in_dynamic_mode():
         shared = _static().existing(attr.name, tensor_type(shape, dtype))
         if shared is not None:

@@ -436,14 +436,17 @@ class Optimizer(Hooks):
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a `state_dict`. Where parameter names differ, order and shapes match it up."""
-        if not in_dynamic_mode():
-            raise NotImplementedError("set_state_dict: in static mode, use Program.set_state_dict")
         scheduler = self._learning_rate
         if isinstance(scheduler, LRScheduler) and _state.SCHEDULER not in state_dict:
             raise AssertionError(
                 f"set_state_dict: the optimizer has a scheduler, but the state has no "
                 f"'{_state.SCHEDULER}'"
             )
+        if not in_dynamic_mode():
+            from sampan.static.training import set_state
+
+            set_state(self, state_dict)
+            return
         recorder.flush()
         with GradMode(False):
             blank = {p: self._new_state(p, g) for g in self._groups() for p in g["params"]}

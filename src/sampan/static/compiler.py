@@ -7,6 +7,7 @@ import enum
 import functools
 from typing import Any
 
+from sampan.framework._atomic import replacing
 from sampan.static.program import Program
 
 
@@ -41,10 +42,6 @@ _DISTRIBUTED: dict[str, Any] = {
     "nccl_comm_num": 1,
     "bkcl_comm_num": 1,
     "hierarchical_allreduce_inter_nranks": 0,
-}
-# Any other value of these asks for something that Sampan does not do.
-_FIXED: dict[str, Any] = {
-    "debug_graphviz_path": "",
     "sync_batch_norm": False,
 }
 
@@ -55,16 +52,31 @@ class BuildStrategy:
     ReduceStrategy = _ReduceStrategy
 
     def __init__(self) -> None:
-        vars(self).update(_SWITCHES, **_FIXED, **copy.deepcopy(_DISTRIBUTED))
+        vars(self).update(_SWITCHES, **copy.deepcopy(_DISTRIBUTED), debug_graphviz_path="")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self):
             raise AttributeError(f"BuildStrategy has no switch {name!r}")
-        if name in _FIXED and value != _FIXED[name]:
-            raise NotImplementedError(f"BuildStrategy: {name}={value!r} is not supported")
         if type(_SWITCHES.get(name)) is bool and not isinstance(value, int):
             raise TypeError(f"BuildStrategy: {name} must be True or False, not {value!r}")
         vars(self)[name] = value
+
+
+def _drawing(program: Program) -> str:
+    """The outermost block in Graphviz's language, with an arrow for each variable that is read."""
+    from sampan.device.cuda._dot import _label
+
+    lines, sources = [], {}
+    for number, operator in enumerate(program.global_block().ops):
+        node = f"op_{number}"
+        lines.append(f"{node} [shape=box, label={_label(operator.type, operator.line)}]")
+        for symbol in dict.fromkeys(operator.reads()):
+            if symbol not in sources:
+                sources[symbol] = f"input_{len(sources)}"
+                lines.append(f"{sources[symbol]} [label={_label(symbol.name)}]")
+            lines.append(f"{sources[symbol]} -> {node} [label={_label(str(symbol.type))}]")
+        sources |= dict.fromkeys(operator.writes(), node)
+    return "digraph program {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
 class CompiledProgram:
@@ -83,8 +95,13 @@ class CompiledProgram:
     @functools.cached_property
     def _to_run(self) -> Program:
         """Settled at the first run, which comes after the startup program's."""
+        if self._build_strategy.debug_graphviz_path:
+            with replacing(self._build_strategy.debug_graphviz_path) as file:
+                file.write(_drawing(self._program).encode())
         if self._build_strategy.num_trainers == 1:
             return self._program
+        if self._build_strategy.sync_batch_norm:
+            raise NotImplementedError("BuildStrategy: sync_batch_norm works for one trainer only")
         from sampan.distributed.programs import replicated
 
         return replicated(self._program, self._build_strategy)

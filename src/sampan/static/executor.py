@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -26,7 +27,9 @@ from sampan.engine.runtime.devices import Device
 from sampan.static.builder import default_main_program, dynamic_mode
 from sampan.static.compiler import CompiledProgram
 from sampan.static.interpreter import Routine
+from sampan.static.operators import OPTIMIZE, Operator
 from sampan.static.program import Program
+from sampan.static.schedule import needed
 from sampan.static.scope import Scope, ScopeTensor, global_scope
 from sampan.static.variable import Symbol
 
@@ -67,14 +70,35 @@ def _fetched(program: Program, x: Any) -> Symbol:
     return symbol
 
 
-def _flattened(fetches: Any) -> Iterator[Tensor | str]:
-    if isinstance(fetches, Tensor | str):
+def _is_minimized(pair: tuple[Any, ...]) -> bool:
+    """Whether it is what `minimize` returned: the updates, and the gradients."""
+    updates = pair[0] if len(pair) == 2 and isinstance(pair[0], list) else ()
+    return any(isinstance(x, Operator) for x in updates)
+
+
+def _flattened(fetches: Any, prunes: bool) -> Iterator[Tensor | str | Operator]:
+    if isinstance(fetches, Tensor | str) or (prunes and isinstance(fetches, Operator)):
         yield fetches
+    elif type(fetches) is tuple and _is_minimized(fetches):
+        yield from fetches[0] if prunes else ()
     elif isinstance(fetches, list | tuple):
         for x in fetches:
-            yield from _flattened(x)
+            yield from _flattened(x, prunes)
     else:
         raise TypeError(f"fetch_list holds variables or names, not {type(fetches).__name__}")
+
+
+def _part(
+    program: Program, edits: Any, fed: Sequence[str], wanted: Any, updates: Sequence[Operator]
+) -> Program:
+    """For `use_prune`. `edits` is for the cache's key alone."""
+    twin, given = program.clone(), {program.symbol_for(name) for name in fed}
+    pairs = list(zip(program.global_block().ops, twin.global_block().ops, strict=True))
+    kept = [new for old, new in pairs if old.role != OPTIMIZE or not updates or old in updates]
+    lasting = [s for x in kept if x.role == OPTIMIZE for s in x.writes() if s.persistable]
+    kept = [x for x in kept if given.isdisjoint(x.outputs) or x.role == OPTIMIZE]
+    twin.global_block().ops, _ = needed(kept, [*wanted, *lasting])
+    return twin
 
 
 class _Run:
@@ -180,6 +204,7 @@ class Executor:
         self._device = device_of(place)
         self.place = place_of(self._device)
         self._runs: dict[tuple[Any, ...], _Run] = {}  # the most recent last
+        self._parts = functools.lru_cache(RUNS_KEPT)(_part)
 
     def run(
         self,
@@ -196,11 +221,11 @@ class Executor:
         """Run a program on arrays given by name, and return copies of the fetched variables."""
         if type(program) is not Program:
             program = self._unwrapped(program)
-        if use_prune:
-            raise NotImplementedError("run: use_prune is not supported; use clone(for_test=True)")
         scope = scope or global_scope()
         feeds = {} if feed is None else dict(feed if type(feed) is dict else self._one_feed(feed))
-        fetches = () if fetch_list is None else tuple(_flattened(fetch_list))
+        fetches = () if fetch_list is None else tuple(_flattened(fetch_list, use_prune))
+        if use_prune:
+            program, fetches = self._pruned(program, tuple(feeds), fetches)
         parts: list[Any] = [program, scope]
         for name, array in feeds.items():
             if type(array) is not np.ndarray:
@@ -228,6 +253,15 @@ class Executor:
             self._runs[key] = run
             if len(self._runs) > RUNS_KEPT:
                 self._runs.pop(next(iter(self._runs)), None)
+
+    def _pruned(
+        self, program: Program, fed: tuple[str, ...], fetches: tuple[Any, ...]
+    ) -> tuple[Program, tuple[Any, ...]]:
+        """The part of a program that the fetches need, with the updates among them, or else all."""
+        updates = tuple(x for x in fetches if isinstance(x, Operator))
+        fetches = tuple(x for x in fetches if not isinstance(x, Operator))
+        wanted = tuple(_fetched(program, x) for x in fetches)
+        return self._parts(program, (program.edits, Symbol.edits), fed, wanted, updates), fetches
 
     @staticmethod
     def _unwrapped(program: Any) -> Program:
@@ -264,6 +298,11 @@ class Executor:
     def close(self) -> None:
         """Forget what was prepared for earlier runs."""
         self._runs.clear()
+        self._parts.cache_clear()
+
+    def flush(self) -> None:
+        """Launch whatever work is still deferred; a run leaves none."""
+        this_thread.trace.flush()
 
 
 _AS_IT_IS = contextlib.nullcontext()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sampan import metric
 from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
@@ -42,6 +43,24 @@ def _count_recent(state: Tensor, counts: Tensor, steps: int) -> Tensor:
     return total
 
 
+def _is_real(ins_tag_weight: Tensor) -> Tensor:
+    """A first weight of 0 marks a batch that only stands in for one with no instances."""
+    return ins_tag_weight.detach().flatten()[0] != 0
+
+
+def accuracy(
+    input: Tensor,
+    label: Tensor,
+    k: int = 1,
+    correct: Tensor | None = None,
+    total: Tensor | None = None,
+) -> Tensor:
+    """`metric.accuracy`. In a program its result has the scores' `stop_gradient`, as in Paddle."""
+    result = metric.accuracy(input, label, k, correct, total)
+    result.stop_gradient = input.stop_gradient or in_dynamic_mode()
+    return result
+
+
 def auc(
     input: Tensor,
     label: Tensor,
@@ -55,8 +74,7 @@ def auc(
     four variables that count for them. The last column of `input` is the chance of a positive."""
     if in_dynamic_mode():
         raise RuntimeError("static.auc needs static mode; in dynamic mode use metric.Auc")
-    unsupported = {"curve": curve != "ROC", "topk": topk != 1}
-    for name, given in (unsupported | {"ins_tag_weight": ins_tag_weight is not None}).items():
+    for name, given in {"curve": curve != "ROC", "topk": topk != 1}.items():
         if given:
             raise NotImplementedError(f"auc: only the default {name} is supported")
     if input.ndim != 2 or num_thresholds < 1 or slide_steps < 0:
@@ -68,10 +86,10 @@ def auc(
     bins = indexing.probability_bin(input.detach()[:, -1], thresholds=num_thresholds)
     label = label.detach().flatten()
     zeros = zeros_like(tensor_type((size,), dtypes.int64))
-    counts = [
-        indexing.put(zeros, bins, kind, axis=0, combine="add", bounds=_BINS)
-        for kind in (label > 0, label == 0)
-    ]
+    kinds = [label > 0, label == 0]
+    if ins_tag_weight is not None:
+        kinds = [kind & _is_real(ins_tag_weight) for kind in kinds]
+    counts = [indexing.put(zeros, bins, x, axis=0, combine="add", bounds=_BINS) for x in kinds]
     recent = [_counter((slide_steps + 1) * size + (slide_steps > 0)) for _ in counts]
     overall = [_counter(1, size) for _ in counts]
     windows = [
@@ -79,3 +97,25 @@ def auc(
         for state, new in zip(recent, counts, strict=True)
     ]
     return _area(*map(_count_all, overall, counts)), _area(*windows), [*recent, *overall]
+
+
+def ctr_metric_bundle(
+    input: Tensor, label: Tensor, ins_tag_weight: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    """Sums over all batches so far: of the squared error, the absolute error, the predictions,
+    their sigmoids, the labels, and the number of instances."""
+    if in_dynamic_mode():
+        raise RuntimeError("ctr_metric_bundle needs static mode")
+    if input._type.shape != label._type.shape:
+        raise AssertionError(f"ctr_metric_bundle: {input._type} and {label._type} differ in shape")
+    predicted, label = (cast(x.detach(), dtype=dtypes.float32) for x in (input, label))
+    error = predicted - label
+    terms = error.square(), error.abs(), predicted, predicted.sigmoid(), label, label * 0 + 1
+    totals = []
+    for term in terms:
+        name, batch = unique_name.generate("_generated_var"), term.sum()
+        total = create_global_var([1], 0, "float32", True, name=name)
+        real = batch if ins_tag_weight is None else where(_is_real(ins_tag_weight), batch, 0.0)
+        overwrite(total, total + real)
+        totals.append(total)
+    return tuple(totals)

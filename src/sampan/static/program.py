@@ -205,6 +205,32 @@ class Program:
         """The parameters, in the order of their making."""
         return self.global_block().all_parameters()
 
+    def parameters_num(self) -> int:
+        """The number of parameters."""
+        return len(self.all_parameters())
+
+    def get_all_parameter_values(self) -> dict[str, Variable]:
+        """The parameters by name."""
+        return {x.name: x for x in self.all_parameters()}
+
+    def get_parameter_value_by_name(self, name: str) -> Variable:
+        """The parameter of a name."""
+        found = self.global_block().var(name)
+        if not found.is_parameter:
+            raise ValueError(f"the variable '{name}' is no parameter")
+        return found
+
+    def get_output_value_by_name(self, name: str) -> Variable:
+        """The outermost block's variable of a name."""
+        return self.global_block().var(name)
+
+    def set_is_test_attr(self) -> None:
+        """Make dropout and batch norm infer from now on, in this program itself."""
+        for block in self.blocks:
+            swapped = ([x] if x.for_test is None else x.for_test for x in block.ops)
+            block.ops = [x for operators in swapped for x in operators]
+        self.edits += 1
+
     def clone(self, for_test: bool = False) -> Program:
         """A copy that shares persistable values with this one, through their names.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sampan.engine.eager.recorder import Live
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import FLOAT_SCALAR
+from sampan.optimizer._state import MASTERS, SCHEDULER
 from sampan.static.backward import block_of
 from sampan.static.builder import (
     appending_to,
@@ -100,3 +101,20 @@ def apply_gradients(
     with program_guard(block.program, startup_program), appending_to(block, OPTIMIZE):
         optimizer._apply(optimizer._by_group(pairs))
     return block.ops[start:]
+
+
+def set_state(optimizer: Optimizer, saved: Mapping[str, Any]) -> None:
+    """Put a `state_dict` into the global scope: all of it by name, or none."""
+    from sampan.static.io import _set_state
+
+    own = optimizer.state_dict()
+    masters = own.pop(MASTERS, {})
+    variables = [x for x in (*own.values(), *masters.values()) if symbol_of(x) is not None]
+    if not variables and any(key != SCHEDULER for key in saved):
+        raise ValueError("set_state_dict: the optimizer has no state in a program; minimize first")
+    by_name = {masters[key].name: x for key, x in saved.get(MASTERS, {}).items() if key in masters}
+    with dynamic_mode():
+        arrays = {x.name: by_name.get(x.name, saved.get(x.name)) for x in variables}
+        _set_state(variables, {name: np.asarray(x) for name, x in arrays.items() if x is not None})
+    if SCHEDULER in own:
+        optimizer._learning_rate.set_state_dict(saved[SCHEDULER])  # type: ignore[union-attr]

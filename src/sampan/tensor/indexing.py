@@ -217,6 +217,11 @@ def _with_items_set(x: Tensor, index: Any, value: Any) -> Tensor:
     return result
 
 
+def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
+    """A copy of `x` after `x[index] = value`."""
+    return _with_items_set(x, index, value)
+
+
 @extends_tensor
 class _Indexing(Tensor):
     def __getitem__(self, index: Any) -> Tensor:

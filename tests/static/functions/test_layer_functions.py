@@ -116,8 +116,9 @@ def test_a_build_strategy_refuses_what_it_cannot_do():
     assert strategy.fuse_all_optimizer_ops
     with pytest.raises(AttributeError, match="fuse_everything"):
         strategy.fuse_everything = True
+    strategy.sync_batch_norm, strategy.num_trainers = True, 2
     with pytest.raises(NotImplementedError, match="sync_batch_norm"):
-        strategy.sync_batch_norm = True
+        static.Executor().run(static.CompiledProgram(static.Program(), strategy))
 
 
 def test_flags_come_from_the_environment_until_they_are_set(monkeypatch):
