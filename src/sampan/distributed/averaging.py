@@ -19,7 +19,10 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.types import tensor_type
+from sampan.engine.ir.views import inverse
+from sampan.engine.ops.convolution import weight_order
 from sampan.engine.ops.elementwise import cast, multiply
+from sampan.engine.ops.movement import transpose
 from sampan.engine.runtime.buffers import Array
 
 _MB = 1 << 20
@@ -136,10 +139,25 @@ class Averager:
         limits = self.options.last_bucket_mb, self.options.bucket_mb
         return _packed(sizes, kinds, *limits)[::-1]
 
-    def transfer(self, number: int, count: int) -> Transfer:
-        """The averaging of a bucket of `count` gradients."""
+    def _transfer(self, number: int, count: int) -> Transfer:
         lane = self.lanes[number % len(self.lanes)]
         return Transfer("all_reduce of gradients", lane.whole, _bucket_steps, (lane,), count)
+
+    def begin(self, number: int, *grads: Tensor) -> Tensor:
+        """Record the beginning of a bucket's averaging, and return its ticket."""
+        # Filters travel in the order in which they lie in memory, or each copy would transpose.
+        sent = [transpose(g, axes=weight_order(g.ndim)) if g.ndim > 2 else g for g in grads]
+        return turns.begin(self._transfer(number, len(sent)), sent, turns.types_of(sent), True)
+
+    def end(self, number: int, types: Types, ticket: Tensor) -> list[Tensor]:
+        """Record its end, and return the averages, which have these types."""
+        orders = [weight_order(t.ndim) if t.ndim > 2 else range(t.ndim) for t in types]
+        pairs = zip(types, orders, strict=True)
+        sent = tuple([t.with_shape(tuple([t.shape[a] for a in order])) for t, order in pairs])
+        means = turns.end(self._transfer(number, len(sent)), ticket, sent)
+        return [
+            transpose(x, axes=inverse(weight_order(x.ndim))) if x.ndim > 2 else x for x in means
+        ]
 
     def rows(self, values: Tensor, ids: Tensor, counts: Sequence[int]) -> list[Tensor]:
         """Every rank's rows, scaled, and their ids. `counts` says how many each has."""

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.distributed import environment, turns
+from sampan.distributed import environment
 from sampan.distributed.averaging import Averager, Options, spread_weights
 from sampan.distributed.collective import channel_of
 from sampan.engine.eager.rows import RowGradient
@@ -29,10 +29,6 @@ def _call(name: str, function: Any, operands: Any, types: Any, **options: Any) -
     return builder.call(
         name, function, operands, types, has_effects=True, derivative=None, **options
     )
-
-
-def _beginning(transfer: turns.Transfer, *grads: Tensor) -> Tensor:
-    return turns.begin(transfer, grads, turns.types_of(grads), True)
 
 
 def _rows(averager: Averager, values: Tensor, ids: Tensor) -> list[Tensor]:
@@ -62,19 +58,15 @@ def _average_dense(averager: Averager, block: Block, pairs: Sequence[tuple[Any, 
     symbols = {builder.symbol_in(block, g) for g in grads}
     # The backward pass ends with a copy of each gradient, which would hold its bucket back.
     early = [x for x in block.ops if x.function is assign and symbols.issuperset(x.outputs)]
-    begun = []
-    for number, run in enumerate(averager.buckets(params, [g.dtype for g in grads])):
-        bucket = [grads[position] for position in run]
-        transfer = averager.transfer(number, len(bucket))
-        begin = functools.partial(_beginning, transfer)
-        types = tuple(tensor_type(params[i]._type.shape, grads[i].dtype) for i in run)
-        begun.append(
-            (transfer, bucket, types, *_call("all_reduce_begin", begin, bucket, [_TICKET]))
-        )
+    runs, tickets = averager.buckets(params, [g.dtype for g in grads]), []
+    for number, run in enumerate(runs):
+        begin = functools.partial(averager.begin, number)
+        tickets += _call("all_reduce_begin", begin, [grads[i] for i in run], [_TICKET])
         early.append(block.ops[-1])
-    for transfer, bucket, types, ticket in begun:
-        end = functools.partial(turns.end, transfer, gives=types)
-        _call("all_reduce_end", end, [ticket], types, into=bucket)
+    for number, run in enumerate(runs):
+        types = [tensor_type(params[i]._type.shape, grads[i].dtype) for i in run]
+        end = functools.partial(averager.end, number, types)
+        _call("all_reduce_end", end, [tickets[number]], types, into=[grads[i] for i in run])
     _hoist(block, early)
 
 

@@ -62,7 +62,7 @@ class Round:
         dense = [p for p in params if not p.stop_gradient and id(p) not in sparse]
         kinds = [(gradient_dtype(p), p._storage.device) for p in dense]
         self.buckets = [[dense[i] for i in run] for run in averager.buckets(dense, kinds)]
-        self._begun: list[tuple[turns.Transfer, Tensor, Any]] = []
+        self._begun: list[tuple[steps.Types, Tensor]] = []
 
     def begin(self, count: int) -> None:
         """Begin those of the first buckets that have not begun."""
@@ -70,11 +70,8 @@ class Round:
             grads = [_dense_gradient(p) for p in bucket]
             # Averaged with the rest, these tell which parameters any rank has used.
             grads.append(upload(np.array([p._grad is not None for p in bucket]), grads[0].dtype))
-            transfer, types = (
-                self.averager.transfer(len(self._begun), len(grads)),
-                turns.types_of(grads),
-            )
-            self._begun.append((transfer, turns.begin(transfer, grads, types, True), types))
+            ticket = self.averager.begin(len(self._begun), *grads)
+            self._begun.append((turns.types_of(grads), ticket))
 
     def finish(self) -> None:
         """Give each parameter the average, unless no rank has a gradient for it."""
@@ -83,8 +80,8 @@ class Round:
             if self.tables:
                 self._average_tables()
                 self.begin(len(self.buckets))
-            for bucket, begun in zip(self.buckets, self._begun, strict=True):
-                *means, used = turns.end(*begun)
+            for number, bucket in enumerate(self.buckets):
+                *means, used = self.averager.end(number, *self._begun[number])
                 for position, (param, mean) in enumerate(zip(bucket, means, strict=True)):
                     if param._grad is not None and type(param._grad) is not RowGradient:
                         overwrite(param._grad, mean)

@@ -88,7 +88,8 @@ class _Ending(NamedTuple):
     __call__ = _once
 
     def run(self, ticket: Array) -> list[Array]:
-        arrays = _flights.pop(int(ticket)).wait()
+        arrays = _flights[int(ticket)].wait()
+        del _flights[int(ticket)]
         return [x.reshape(t.shape) for x, t in zip(arrays, self.results, strict=True)]
 
 
@@ -113,6 +114,12 @@ def _in_turn(phase: _Beginning | _Ending, *operands: Tensor) -> list[Tensor]:
         with unchecked():
             overwrite(turn, following)
     return results
+
+
+def _launch_recorded() -> None:
+    """Before this rank waits: the others may be inside a transfer that it has only recorded."""
+    if this_thread.trace.capture is None:
+        recorder.settle(_turn()._storage)
 
 
 def types_of(tensors: Sequence[Tensor]) -> tuple[TensorType, ...]:
@@ -161,6 +168,7 @@ class Task:
 
     def is_completed(self) -> bool:
         """Whether waiting would take no time."""
+        _launch_recorded()
         return self._flight is None or self._flight.test()
 
     def is_sync(self) -> bool:
@@ -170,9 +178,10 @@ class Task:
     def wait(self, timeout: Any = None) -> bool:
         """Block until the results are in their tensors, or for at most a `timedelta`."""
         if self._flight is not None:
+            _launch_recorded()
             arrays = self._flight.wait(timeout.total_seconds() if timeout else None)
             self._flight = None
-            with self._released(), GradMode(False), Precision(), unchecked():
+            with self._released(), uncaptured(), GradMode(False), Precision(), unchecked():
                 for target, array in zip(self._targets, arrays, strict=True):
                     device = target._storage.device
                     overwrite(target, upload(array.reshape(target._type.shape), None, device))

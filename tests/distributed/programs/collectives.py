@@ -69,6 +69,10 @@ def movements():
     whole = paddle.zeros([2 * SIZE, 3])
     dist.stream.all_gather(whole, x)
     same(whole, np.concatenate([held(rank) for rank in RANKS]))
+    kept, repeated = [paddle.zeros([2, 3]) for _ in RANKS], [paddle.zeros([2, 3])] * SIZE
+    dist.all_gather(list(kept), x)
+    dist.all_gather(repeated, x)
+    same(kept + repeated, [held(rank) for rank in RANKS] * 2)
     dist.broadcast(x, LAST)
     same(x, held(LAST))
     row = paddle.zeros([3])
@@ -156,7 +160,7 @@ def two_ranks():
         task = dist.irecv(x, LAST, hasty)
         with pytest.raises(TimeoutError, match=r"recv: the other ranks did not answer in 0\.05 s"):
             task.wait(datetime.timedelta(seconds=0.05))
-    dist.barrier()
+    paddle.nn.SyncBatchNorm(2)(paddle.ones([2000, 2]))  # only recorded, when rank 0 has to wait
     if RANK == LAST:
         dist.send(own() + 5, 0, hasty)
     elif RANK == 0:

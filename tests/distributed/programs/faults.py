@@ -1,4 +1,4 @@
-"""The last rank goes wrong as the argument says. Each rank leaves its own and a child's id in a file."""
+"""The last rank goes wrong as the argument says. Each writes down its own id and a child's."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Training on any number of ranks, against each rank's own run of one process on the joined batch."""
+"""Training on several ranks, against each rank's own run of one process on the joined batch."""
 
 import contextlib
 import copy
@@ -35,10 +35,11 @@ class Net(nn.Layer):
         paddle.seed(seed)
         static.default_startup_program().random_seed = seed + 1
         self.table = nn.Embedding(30, 7, padding_idx=0, sparse=sparse)
-        self.hidden, self.norm, self.head = nn.Linear(21, 9), norm(9), nn.Linear(9, 5)
+        self.hidden = nn.Sequential(nn.Conv1D(3, 4, 5), nn.Flatten())
+        self.norm, self.head = norm(12), nn.Linear(12, 5)
 
     def forward(self, ids):
-        return self.head(self.norm(self.hidden(self.table(ids).flatten(1))).tanh())
+        return self.head(self.norm(self.hidden(self.table(ids))).tanh())
 
 
 def momentum(model):
@@ -96,7 +97,7 @@ def host_steps(plan):
 
 
 def overlaps(plan):
-    """The head's bucket begins with most of the backward pass to come, and none ends before all begin."""
+    """Kernels of the backward pass run between the buckets' beginnings, and the ends come last."""
     begins, ends = (
         [i for i, name in host_steps(plan) if word in name] for word in ("begin", "end)")
     )
@@ -158,13 +159,13 @@ def unusual_passes():
     def nested(model, step, joined):
         net = model if joined else model._layers
         ids, labels = map(paddle.to_tensor, batch(step, joined))
-        hidden = fleet.utils.recompute(net.hidden, net.table(ids).flatten(1))
+        hidden = fleet.utils.recompute(net.hidden, net.table(ids))
         F.cross_entropy(Nesting.apply(hidden, net.head) + net.head(hidden), labels).backward()
 
     for backward, sparse in ((accumulating, True), (by_hand, True), (nested, False)):
         reference, model = Net(0, sparse), Net(RANK, sparse)
         for net in (reference, model):
-            net.hidden.bias.register_hook(lambda g: g * 0.5)
+            net.hidden[0].bias.register_hook(lambda g: g * 0.5)
         model = paddle.DataParallel(model, None, TINY, TINY)
         same_on_all(train(model, False, backward), train(reference, True, backward))
     same_on_all(train(copy.deepcopy(paddle.DataParallel(Net(RANK))), False), train(Net(0), True))
@@ -250,6 +251,15 @@ def programs():
                 same_on_all(train_program(RANK, strategy, sparse=sparse), expected)
     overlaps(max((code.plan for code in made), key=lambda plan: len(host_steps(plan))))
     same_on_all(train_program(RANK, compiled=set_up_by_hand), expected)
+
+
+def mixed_program():
+    """Halves round, so this is only near the joined batch; but the ranks agree to the bit."""
+    strategy = fleet.DistributedStrategy()
+    strategy.amp, strategy.amp_configs = True, {"init_loss_scaling": 128}
+    found, expected = train_program(RANK, strategy), train_program(0)
+    same_on_all(found, found)
+    assert 1e-5 < max(np.abs(a - b).max() for a, b in zip(found, expected, strict=True)) < 1e-2
 
 
 def set_up_by_hand(main, startup):
@@ -352,7 +362,7 @@ fleet.init(is_collective=True)
 checks = [dynamic, programs, unused_parameters, sampler]
 if paddle.is_compiled_with_cuda():
     assert paddle.get_device() == f"gpu:{RANK}"
-    checks += [scaler, captured, own_communicator]
+    checks += [scaler, mixed_program, captured, own_communicator]
 elif SIZE == 3:
     checks += [batch_norm, unusual_passes, a_failed_step_talks_once]
 else:

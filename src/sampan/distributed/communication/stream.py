@@ -12,7 +12,7 @@ from typing import Any
 from sampan.distributed.collective import Channel, Group, channel_of, is_outside, place_in
 from sampan.distributed.communication import steps
 from sampan.distributed.communication.steps import Route
-from sampan.distributed.turns import Task, Transfer, carry_out
+from sampan.distributed.turns import Task, Transfer, carry_out, types_of
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ops.creation import zeros_like
@@ -46,6 +46,8 @@ def _checked(caller: str, *tensors: Any) -> list[Tensor]:
     for x in tensors:
         if not isinstance(x, Tensor):
             raise TypeError(f"{caller}: expected a tensor, but got {type(x).__name__}")
+        if x.is_sparse() or x.is_selected_rows():
+            raise NotImplementedError(f"{caller}: sparse tensors are not supported; use to_dense()")
     return list(tensors)
 
 
@@ -73,9 +75,11 @@ def _parts(caller: str, channel: Channel, parts: Any, like: Tensor | None = None
 
 
 def _filled(outputs: Any, likes: Sequence[Tensor]) -> Any:
-    """Give a list new tensors to receive into. Its old ones may well be one and the same."""
+    """Give a list new tensors to receive into, unless it has distinct ones that fit."""
     if isinstance(outputs, list):
-        outputs[:] = [zeros_like(x.detach()) for x in likes]
+        distinct = {id(x): x for x in outputs if isinstance(x, Tensor)}.values()
+        if len(distinct) != len(outputs) or types_of(list(distinct)) != types_of(likes):
+            outputs[:] = [zeros_like(x.detach()) for x in likes]
     return outputs
 
 

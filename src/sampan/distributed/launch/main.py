@@ -95,7 +95,10 @@ def _job(options: argparse.Namespace) -> Job:
             raise ValueError(f"there is no script {script!r}")
         command[:0] = [sys.executable, "-u", "-m", "sampan.distributed.launch.entry", "script"]
     devices = ranks_for(options.nproc_per_node, options.devices)
-    variables = {"PADDLE_JOB_ID": options.job_id}
+    variables = {
+        "PADDLE_JOB_ID": options.job_id,
+        "PADDLE_LOG_DIR": os.path.abspath(options.log_dir),
+    }
     return Job(command, devices, options.log_dir, _nodes(options), options.start_port, variables)
 
 
