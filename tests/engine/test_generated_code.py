@@ -91,9 +91,21 @@ def test_long_sums_stay_accurate(shape, axis):
     np.testing.assert_allclose(total, np.float64(np.float32(0.1)) * shape[axis], rtol=1e-7)
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min", "any", "all"])
+def test_wide_columns_combine_row_by_row(name):
+    x = np.random.default_rng(0).choice([-1, 1, 1, 1], (300, 147))
+    x[np.arange(100), np.arange(100)] = np.arange(100) % 3
+    for dtype in ["bool"] if name in ("any", "all") else ["float32", "int64", "float16"]:
+        found = getattr(paddle, name)(paddle.to_tensor(x.astype(dtype)), axis=0).numpy()
+        np.testing.assert_array_equal(found, getattr(np, name)(x.astype(dtype), axis=0))
+
+
 def test_variance_survives_a_large_mean():
     x = np.random.default_rng(0).standard_normal((4, 4096)).astype("float32") + 10_000
     assert F.layer_norm(paddle.to_tensor(x), [4096]).numpy().std(1) == pytest.approx(1, rel=1e-4)
+    for shape in [(4, 64, 64), (4, 4096)]:
+        grouped = F.group_norm(paddle.to_tensor(x.reshape(shape)), 2).numpy().reshape(8, -1)
+        assert grouped.std(1) == pytest.approx(1, rel=1e-3)
 
 
 def small_network_gradients():

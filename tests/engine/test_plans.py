@@ -1,5 +1,8 @@
 """What the compiler fuses, and what makes a new plan or a new kernel."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -175,6 +178,30 @@ def test_a_long_loop_that_reads_nothing_is_cut(plans):
     for _ in range(recorder.MAX_OPERATIONS + 10):
         total = total + 1
     assert plans and total.tolist() == [recorder.MAX_OPERATIONS + 10] * 8
+
+
+def test_cycles_are_still_collected_between_long_steps(compiled):
+    class Cycle:
+        pass
+
+    usual, x = gc.get_threshold()[0], ready(2000)
+    try:
+        gc.set_threshold(50)
+        cycles = []
+        for _ in range(30):
+            for _ in range(300):
+                x = x + 1
+            held = [Cycle() for _ in range(20)]
+            for cycle in held:
+                cycle.itself = cycle
+            cycles.append(weakref.ref(cycle))
+            del held, cycle
+            x.numpy()
+        assert gc.get_threshold()[0] > 1000 and all(ref() is None for ref in cycles[:20])
+        (x + 1).numpy()
+        assert gc.get_threshold()[0] == 50
+    finally:
+        gc.set_threshold(usual)
 
 
 def test_caches_forget_what_was_used_longest_ago():

@@ -236,7 +236,8 @@ class _Loops:
         def combine(inner: _Scope) -> None:
             places = [(i, operand, self._position(inner, operand)) for i, operand in totals]
             for i, operand, place in places:
-                self.accumulators[i] = w.variable(self._read(inner, operand, place))
+                before = from_memory(w, self._read(inner, operand, place), body[i].dtype)
+                self.accumulators[i] = w.variable(before)
             self._perform(inner, sinks)
             for i, operand, place in places:
                 self._write(inner, operand, place, w.get(self.accumulators[i]))
@@ -331,6 +332,8 @@ class _Loops:
     def _accumulated_in(self, i: int) -> DType:
         dtype = dtypes.widened(self.body[self.body[i].inputs[0]].dtype)
         long_sum = self.body[i].attr == "add" and not self.kernel.window
+        if self.kernel.in_parts:  # the compiler has chosen
+            return dtypes.widened(self.body[i].dtype)
         return dtypes.float64 if long_sum and dtype is dtypes.float32 else dtype
 
     def _accumulate(self, scope: _Scope, i: int) -> None:

@@ -112,7 +112,7 @@ def _nest(layout: Layout, node: Node) -> Nest:
 def _reducing(node: Node, nest: Nest) -> Reducing | None:
     if node.op not in ("reduce", "scan"):
         return None
-    _, axes, window, _, parts = node.attr
+    _, axes, window, _, parts, _ = node.attr
     window = window and math.prod(nest.shape[axis] for axis in axes) <= blocking.MAX_WINDOW
     return Reducing(tuple([axis in axes for axis in nest.axes]), window, parts)
 

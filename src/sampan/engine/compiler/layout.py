@@ -154,7 +154,7 @@ class Layout:
         self.nodes.append(node)
 
     def _place_reduction(self, node: Node) -> None:
-        (x,), (kind, axes, window, order, _) = node.inputs, node.attr
+        (x,), (kind, axes, window, order, _, rough) = node.inputs, node.attr
         order = order or self.order(x) or tuple(range(x.ndim))
         loops = [axis for axis in order if x.shape[axis] > 1]
         parts = 0
@@ -165,7 +165,8 @@ class Layout:
         if not parts:
             self.loops[self._own(node, order)] = order
             return
-        dtype = dtypes.float64 if kind == "add" and node.dtype is dtypes.float32 else node.dtype
+        widens = kind == "add" and not (rough and loops[-1] not in axes)
+        dtype = dtypes.float64 if widens and node.dtype is dtypes.float32 else node.dtype
         partial = Node("reduce", (x,), (parts, *node.shape), dtype, node.attr._replace(parts=parts))
         self.loops[partial] = order
         self._combine_parts(node, partial, kind, order)

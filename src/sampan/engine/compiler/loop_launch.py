@@ -261,7 +261,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
 
 def _sums_wide_rows(group: Group, columns: _Loop) -> bool:
     totals = [x.dtype for x in group.members if x.op == "reduce"]
-    return columns.extent >= blocking.WIDE_ROW and all([x is dtypes.float64 for x in totals])
+    return columns.extent >= blocking.WIDE_ROW and not any([x.is_half for x in totals])
 
 
 def _lanes_may_collide(kernel: LoopKernel) -> bool:

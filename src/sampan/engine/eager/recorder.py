@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan.engine import settings
+from sampan.engine.eager.collector import end_step
 from sampan.engine.eager.storage import Storage
 from sampan.engine.ir.graph import Region
 from sampan.engine.ir.types import TensorType
@@ -176,8 +177,9 @@ class Trace:
     def cut(self) -> None:
         """End the list: launch it, or hand it to the capture."""
         with self.lock:
-            if self.code:
+            if entries := len(self.code):
                 _submit()(self) if self.capture is None else self.capture.take(self)
+                end_step(entries)
             self.uploaded = 0
 
     settle = cut

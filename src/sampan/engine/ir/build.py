@@ -147,7 +147,13 @@ def identity(kind: str, dtype: DType) -> float:
 
 
 def reduce(
-    kind: str, x: Node, axes: Shape, *, window: bool = False, order: Order | None = None
+    kind: str,
+    x: Node,
+    axes: Shape,
+    *,
+    window: bool = False,
+    order: Order | None = None,
+    rough: bool = False,
 ) -> Node:
     """`x` combined along `axes`, each of which keeps one element."""
     axes = tuple(sorted(a for a in axes if x.shape[a] != 1))
@@ -156,7 +162,7 @@ def reduce(
         return x if order is None else arranged(x, order)
     if 0 in x.shape:
         return const(identity(kind, x.dtype), x.dtype, shape)
-    return Node("reduce", (x,), shape, x.dtype, Reduction(kind, axes, window, order))
+    return Node("reduce", (x,), shape, x.dtype, Reduction(kind, axes, window, order, 0, rough))
 
 
 def drop_axes(x: Node, axes: Shape) -> Node:
@@ -189,7 +195,7 @@ def contract(a: Node, b: Node, roles: str, order: Order | None = None) -> Node:
             operands = (a.cast(wide), b.cast(wide))
         return Node("contract", operands, shape, wide, Contraction(roles, order))
     # With nothing to reuse from a tile, a plain loop does as well, and it fuses.
-    return drop_axes(reduce("add", a.cast(wide) * b.cast(wide), summed), summed)
+    return drop_axes(reduce("add", a.cast(wide) * b.cast(wide), summed, rough=True), summed)
 
 
 def checked(

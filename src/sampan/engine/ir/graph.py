@@ -58,6 +58,7 @@ class Reduction(NamedTuple):
     window: bool = False  # few elements, and their count is fixed by the model
     order: Order | None = None  # the loop order, where the input's layout should not decide
     parts: int = 0  # set by the compiler: results for this many blocks, on a new first axis
+    rough: bool = False  # a sum of products, whose parts may be added up as a contraction's are
 
 
 class Contraction(NamedTuple):

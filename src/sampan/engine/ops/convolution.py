@@ -168,9 +168,8 @@ def conv_weight_grad(x: Node, y: Node, like: Node, *, sliding: Sliding, groups: 
     b = build.reshape(y, (batch, groups, outputs, 1, *positions, *(1,) * rank))
     spatial, taps = range(4, 4 + rank), range(4 + rank, 4 + 2 * rank)
     if inputs == 1 and groups > 1:
-        result = build.reduce(
-            "add", _wide(a) * _wide(b), (0, *spatial), order=(0, *spatial, *taps, 3, 2, 1)
-        )
+        order = (0, *spatial, *taps, 3, 2, 1)
+        result = build.reduce("add", _wide(a) * _wide(b), (0, *spatial), order=order, rough=True)
     else:
         order = (*range(3, 3 + rank), 2, 0, 1)
         result = build.contract(a, b, "kbnm" + "k" * rank + "m" * rank, order)

@@ -190,19 +190,20 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """Standardise each sample's groups of channels."""
-    axis, _, shape = _channels("group_norm", x._type.shape, data_format)
+    axis, others, shape = _channels("group_norm", x._type.shape, data_format)
     if num_groups < 1 or shape[axis] % num_groups:
         raise ValueError(f"group_norm: {shape[axis]} channels cannot form {num_groups} groups")
-    split = (num_groups, shape[axis] // num_groups)
-    extents = [max(n, 0) for n in x._type.shape]  # to `reshape`, 0 keeps an unknown extent
-    extents[axis : axis + 1] = split
-    grouped = movement.reshape(movement.unsqueeze(x, axes=(axis,)), shape=tuple(extents))
-    moments = normalization.moments(
-        grouped, axes=tuple(a for a in range(1, x.ndim + 1) if a != axis)
-    )
-    shape = (*shape[:axis], *split, *shape[axis + 1 :])
-    y = _scaled("group_norm", grouped, moments, weight, bias, shape, epsilon)
-    return movement.flatten(y, first=axis, last=axis + 1)
+    # By way of each channel's own moments, so that the large passes walk whole rows of channels.
+    groups = (0, num_groups, shape[axis] // num_groups)  # to `reshape`, 0 keeps an extent
+    spatial = normalization.moments(x, axes=others[1:])
+    means, variances = (movement.reshape(z, shape=groups) for z in spatial)
+    mean, between = normalization.moments(means, axes=(2,))
+    variance = between + reduction.mean(variances, axes=(2,), keepdim=True)
+    moments = [
+        movement.reshape(movement.expand_like(z, means), shape=(0, *shape[1:]))
+        for z in (mean, variance)
+    ]
+    return _scaled("group_norm", x, moments, weight, bias, shape, epsilon)
 
 
 @as_operator("instance_norm", first_only=True)
