@@ -12,6 +12,7 @@ _HOMES = {
     "communication.objects": """all_gather_object broadcast_object_list recv_object_list
         scatter_object_list send_object_list""",
     "fleet.base.topology": "ParallelMode",
+    "fleet.dataset": "InMemoryDataset QueueDataset",
     "launch.spawning": "spawn",
     "parallel": "DataParallel",
 }

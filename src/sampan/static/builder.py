@@ -111,8 +111,6 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
         raise AssertionError("static.data needs static mode; call paddle.enable_static() first")
     if not isinstance(name, str) or not isinstance(shape, list | tuple):
         raise TypeError(f"data: expected a name and a list of extents, got {name!r} and {shape!r}")
-    if lod_level:
-        raise NotImplementedError("data: lod_level is not supported")
     variable = _current.main.global_block().new_variable(name, declared_type(shape, dtype))
     variable._symbol.is_data = True
     return variable

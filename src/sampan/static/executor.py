@@ -24,6 +24,7 @@ from sampan.engine.ops.rules import agree
 from sampan.engine.runtime import devices, tuning_range
 from sampan.engine.runtime.buffers import Array
 from sampan.engine.runtime.devices import Device
+from sampan.static import from_dataset
 from sampan.static.builder import default_main_program, dynamic_mode
 from sampan.static.compiler import CompiledProgram
 from sampan.static.interpreter import Routine
@@ -253,6 +254,9 @@ class Executor:
             self._runs[key] = run
             if len(self._runs) > RUNS_KEPT:
                 self._runs.pop(next(iter(self._runs)), None)
+
+    # Inference differs from training only in what a parameter server is sent.
+    train_from_dataset = infer_from_dataset = from_dataset.train_from_dataset
 
     def _pruned(
         self, program: Program, fed: tuple[str, ...], fetches: tuple[Any, ...]

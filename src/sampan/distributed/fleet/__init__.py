@@ -10,6 +10,11 @@ from sampan.distributed.fleet.base.role_maker import (
 )
 from sampan.distributed.fleet.base.topology import HybridCommunicateGroup
 from sampan.distributed.fleet.base.util_factory import UtilBase
+from sampan.distributed.fleet.data_generator import (
+    MultiSlotDataGenerator,
+    MultiSlotStringDataGenerator,
+)
+from sampan.distributed.fleet.dataset import InMemoryDataset, QueueDataset
 from sampan.lazy import lazy_names as _lazy_names
 
 fleet = Fleet()
