@@ -19,8 +19,7 @@ from exported_cases import cases, detection_cases, inputs, specs, traced_cases
 
 
 def write(paddle, folder, names):
-    read_only = detection_cases(paddle) if paddle.__name__ == "paddle" else {}
-    for name, function in (cases(paddle) | read_only).items():
+    for name, function in (cases(paddle) | detection_cases(paddle)).items():
         if (names and name not in names) or (folder / name / "io.npz").exists():
             continue
         given = {key: inputs(3)[key] for key in inspect.signature(function).parameters}

@@ -262,7 +262,7 @@ def specs(paddle, function):
 
 
 def detection_cases(paddle):
-    """Operators of detection models, which Sampan reads but does not write."""
+    """Functions of detection models, for a batch of three."""
     ops, rng = paddle.vision.ops, np.random.default_rng(0)
 
     def drawn(*shape):
@@ -280,9 +280,9 @@ def detection_cases(paddle):
         sizes = paddle.full([3, 2], 64, "int32")
         return ops.yolo_box(x.tile([1, 4, 1, 1])[:, :14, :, :6], sizes, [4, 6, 9, 8], 2, 0.3, 8)
 
-    def regions(x, r):
+    def regions(pool, x, r):
         counts, boxes = paddle.full([3], 5, "int32"), boxes_of(r).reshape([-1, 4])
-        return [ops.roi_align(x, boxes, counts, 2), ops.roi_pool(x, boxes, counts, 2)]
+        return [pool(x, boxes, counts, 2)]
 
     def priors(x):
         boxes, variances = ops.prior_box(x, x.tile([1, 1, 4, 4]), [4.0], [9.0], [2.0], flip=True)
@@ -294,7 +294,8 @@ def detection_cases(paddle):
 
     return {
         "yolo": yolo,
-        "regions": regions,
+        "roi_align": lambda x, r: regions(ops.roi_align, x, r),
+        "roi_pool": lambda x, r: regions(ops.roi_pool, x, r),
         "priors": priors,
         "deformable": lambda x: [
             ops.deform_conv2d(x, x.tile([1, 2, 1, 1])[:, :, 1:, 1:], drawn(2, 4, 2, 2))
@@ -309,7 +310,7 @@ def _multiclass_nms(paddle, boxes, scores):
     """It has no public function."""
     attrs = {"score_threshold": 0.15, "nms_top_k": 4, "keep_top_k": 7, "nms_threshold": 0.3}
     attrs |= {"normalized": False, "nms_eta": 1.0, "background_label": 1}
-    if type(boxes).__name__ == "Value":
+    if paddle.in_dynamic_mode() or type(boxes).__name__ == "Value" or paddle.__name__ == "sampan":
         return paddle._C_ops.multiclass_nms3(boxes, scores, None, *attrs.values())
     kinds = {"Out": "float32", "Index": "int32", "NmsRoisNum": "int32"}
     outputs = {slot: boxes.block.create_var(dtype=dtype) for slot, dtype in kinds.items()}

@@ -33,6 +33,7 @@ from sampan.static.interpreter import Routine
 from sampan.static.scope import Scope
 
 SIZES_KEPT = 32  # of inputs, for each predictor
+_THREADS = "OMP_NUM_THREADS"
 
 Tensors = list[tensor.Tensor]
 
@@ -95,8 +96,12 @@ def _limit_threads(count: int) -> None:
             stacklevel=4,
         )
     else:
-        os.environ["OMP_NUM_THREADS"] = str(count)
+        # The count is read once, from the environment, which child processes must get unchanged.
+        before, os.environ[_THREADS] = os.environ.get(_THREADS), str(count)
         threads.thread_count.cache_clear()
+        threads.thread_count()
+        del os.environ[_THREADS]
+        os.environ.update({} if before is None else {_THREADS: before})
 
 
 class Predictor:

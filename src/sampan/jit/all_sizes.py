@@ -7,7 +7,9 @@ at a comparison of extents only if they agree on that. Otherwise it becomes a br
 from __future__ import annotations
 
 import itertools
+import math
 import operator
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +18,7 @@ from sampan.formats.building import Applied
 from sampan.formats.model import Op, Value
 from sampan.jit.concrete import ConcreteProgram, Feed
 from sampan.jit.extent import Extent, number_as_tensor
-from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Sample, Shapes
+from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Sample, Shapes, largest
 from sampan.static import builder
 from sampan.static.calls import covering, taken_apart
 from sampan.static.program import Program
@@ -24,6 +26,7 @@ from sampan.static.variable import Symbol, plain
 from sampan.tensor.attribute import shape
 from sampan.tensor.postponing import NotYetKnown
 
+_CHEAP_ELEMENTS = 1 << 20
 # Each gives an unknown extent from the position of its input and its axis.
 _SIZES: list[Callable[[int, int], int]] = [
     *(lambda position, axis, n=n: n for n in (224, 64, 3840, 16, 7, 2, 1)),  # type: ignore[misc]
@@ -32,12 +35,20 @@ _SIZES: list[Callable[[int, int], int]] = [
 ]
 
 
+def _is_asked_by_user() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return not next(x for x in modules if not x.startswith("sampan.jit.")).startswith("sampan.")
+
+
 class _AllSizes(Shapes):
-    def __init__(self, program: Program, feeds: Sequence[Symbol], assuming: bool) -> None:
-        self.program, self.feeds, self.assuming = program, feeds, assuming
+    def __init__(
+        self, program: Program, feeds: Sequence[Symbol], likely: int | None, branches: bool
+    ) -> None:
+        self.program, self.feeds, self.assuming = program, feeds, likely is not None
+        self.branches = branches
         self.assumed: list[str] = []  # what the samples did not agree on
         choices: dict[tuple[Shape, ...], None] = {}
-        for size in _SIZES:
+        for size in _SIZES if likely is None else [lambda position, axis: likely, *_SIZES]:
             shapes = [
                 tuple(size(i, axis) if n == UNKNOWN else n for axis, n in enumerate(x.type.shape))
                 for i, x in enumerate(feeds)
@@ -52,21 +63,27 @@ class _AllSizes(Shapes):
         self.samples = [sample for sample in samples if not sample.failed] or samples[:1]
         return iter(self.samples)
 
+    def _outcomes(self, call: DeferredCall, stored: list[Any]) -> list[tuple[Any, int]]:
+        """What a call gives for each sample. Those that it refuses are dropped."""
+        given = [tuple(sample.operand(x) for x in stored) for sample in self.current()]
+        outcomes, errors = {}, {}
+        for operands in sorted(dict.fromkeys(given), key=largest):
+            if largest(operands) <= call.most_elements:
+                try:
+                    outcomes[operands] = call.rehearse(operands)
+                except SHAPE_ERRORS as error:
+                    errors[operands] = error
+            if call.reads_values and len(outcomes) > 1 and call.most_elements == math.inf:
+                call.most_elements = max(largest(operands), _CHEAP_ELEMENTS)
+        if not outcomes:
+            raise errors[given[0]]
+        self.samples = [s for s, own in zip(self.samples, given, strict=True) if own not in errors]
+        return [outcomes[operands] for operands in dict.fromkeys(given) if operands in outcomes]
+
     def rehearse(self, call: DeferredCall, stored: list[Any]) -> tuple[Any, int, list[TensorType]]:
         """What a call gives for the first sample that it takes, and types that cover them all."""
-        outcomes: dict[Any, Any] = {}
-        errors, fit = [], []
-        for sample in self.current():
-            operands = tuple(sample.operand(x) for x in stored)
-            try:
-                outcomes[operands] = outcomes.get(operands) or call.rehearse(operands)
-                fit.append(sample)
-            except SHAPE_ERRORS as error:
-                errors.append(error)
-        if not fit:
-            raise errors[0]
-        self.samples = fit
-        first, *others = ([plain(x._type) for x in taken_apart(r)[1]] for r, _ in outcomes.values())
+        outcomes = self._outcomes(call, stored)
+        first, *others = ([plain(x._type) for x in taken_apart(r)[1]] for r, _ in outcomes)
         if any(len(types) != len(first) for types in others):
             raise NotYetKnown("the number of results depends on an extent that is not known")
         for types in others:
@@ -74,14 +91,16 @@ class _AllSizes(Shapes):
             first = [
                 covering(a, b) if a.ndim == b.ndim else a for a, b in zip(first, types, strict=True)
             ]
-        if self.varies and len(fit) == 1:
+        if self.varies and len(self.samples) == 1:
             first = [t.with_shape((UNKNOWN,) * t.ndim) for t in first]
-        return *next(iter(outcomes.values())), first  # type: ignore[return-value]
+        return *outcomes[0], first
 
     def require(self, extent: Extent) -> Any:
         """The value that all samples give. The program asserts it, for the sizes between them."""
         values = [extent.value(sample) for sample in self.current()]
         agreed = len(set(values)) == 1 and len(values) > 1
+        if self.branches and type(values[0]) is bool and _is_asked_by_user():
+            agreed = False
         if not agreed and not (self.assuming and type(values[0]) is bool):
             raise NotYetKnown(f"{extent!r} depends on the size of the input")
         if not agreed:
@@ -97,16 +116,17 @@ class _AllSizes(Shapes):
 
 
 class ProgramForAllSizes(ConcreteProgram):
-    """A trace that holds for every size of input that it does not refuse."""
+    """A trace that holds for every size of input that it does not refuse.
+
+    With `branches`, each of the user's comparisons of extents is a branch, however the samples
+    answer. Given a `likely` extent, none is: each is taken as it is for that one, and asserted.
+    """
 
     shapes: _AllSizes
-    _assuming = False
+
+    def __init__(self, *args: Any, likely: int | None = None, branches: bool = False) -> None:
+        self._options = likely, branches
+        super().__init__(*args)
 
     def _make_shapes(self, symbols: Sequence[Symbol], feeds: Sequence[Feed]) -> Shapes:
-        return _AllSizes(self.main_program, symbols, self._assuming)
-
-
-class ProgramForLikelySizes(ProgramForAllSizes):
-    """A trace that takes each comparison of extents as the first sample has it, and asserts so."""
-
-    _assuming = True
+        return _AllSizes(self.main_program, symbols, *self._options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from sampan.formats import files
 from sampan.formats.exporting import export_program
 from sampan.formats.files import PathLike
 from sampan.formats.model import Model
-from sampan.jit.all_sizes import ProgramForAllSizes, ProgramForLikelySizes
+from sampan.jit.all_sizes import ProgramForAllSizes
 from sampan.jit.cache import traced_for_export
 from sampan.jit.extent import Extent
 from sampan.jit.static_function import StaticFunction
@@ -25,6 +26,7 @@ from sampan.nn.layer.layers import Layer
 from sampan.static import builder, nests
 from sampan.static.input_spec import InputSpec
 from sampan.static.io import check_options
+from sampan.tensor.postponing import Sequential
 from sampan.utils.layers_utils import flatten
 
 _OPTIONS = """output_spec with_hook combine_params clip_extra skip_forward input_names_after_prune
@@ -70,14 +72,22 @@ def _arguments(function: Any, input_spec: Sequence[Any] | None) -> tuple[Any, di
 
 
 def _traced(function: Callable[..., Any], args: Any, kwargs: Any) -> ProgramForAllSizes:
+    def trace(**options: Any) -> ProgramForAllSizes:
+        kind = functools.partial(ProgramForAllSizes, **options)
+        return traced_for_export(function, args, kwargs, kind)
+
+    with contextlib.suppress(Exception):
+        return trace(branches=True)
+    # Perhaps it asserts something about an extent, which no branch can stand for.
     try:
-        return traced_for_export(function, args, kwargs, ProgramForAllSizes)
-    except RuntimeError as refusal:
-        # Perhaps it asserts something about an extent, which no branch can stand for.
-        try:
-            return traced_for_export(function, args, kwargs, ProgramForLikelySizes)
-        except RuntimeError:
-            raise refusal from refusal.__cause__
+        return trace()
+    except Exception:
+        specs = [x for x in nests.leaves_of((args, kwargs)) if isinstance(x, InputSpec)]
+        batches = [x.shape[0] for x in specs if x.shape and x.shape[0] > 0]
+        for extent in dict.fromkeys([224, 16, 2, *batches]):
+            with contextlib.suppress(Exception):
+                return trace(likely=extent)
+        raise
 
 
 def _chosen(outputs: list[Any], output_spec: Any) -> list[Any]:
@@ -104,6 +114,10 @@ def _exported(function: Any, called: Any, input_spec: Any, options: dict[str, An
             stacklevel=4,
         )
     leaves = [x for part in flatten(program._results[0]) for x in nests.leaves_of(part)]
+    if any(isinstance(x, Sequential) for x in leaves):
+        raise NotImplementedError(
+            "jit.save: a tensor array cannot be an output; stack or concat it"
+        )
     outputs = [x for x in leaves if isinstance(x, Tensor) or type(x) is Extent]
     if not outputs:
         raise ValueError("jit.save: the function returns no tensor")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,9 @@ SHAPE_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError, NotYetKnown)
 class DeferredCall(Call):
     """A call whose arguments hold extents. The types of their variables are its last operands."""
 
+    reads_values = False  # so a rehearsal computes on stand-ins,
+    most_elements: float = math.inf  # of which larger ones are refused
+
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         super().__init__(function, args, kwargs)
         self.extents = [x for x in nests.leaves_of(self.arguments) if type(x) is Extent]
@@ -48,6 +52,8 @@ class DeferredCall(Call):
 
     def rehearse(self, types: Sequence[Any]) -> tuple[Any, int]:
         """`counted`, for operands of these types, in a scratch program."""
+        if largest(types) > self.most_elements:
+            raise NotYetKnown("the result's extents are too dear to find out")
         with builder.dynamic_mode(), builder.appending_to(block := Program().global_block()):
 
             def stand_in(given: Any, type_: Any) -> Any:
@@ -56,7 +62,14 @@ class DeferredCall(Call):
                 variable = block.new_variable(temporary_name("x"), type_)
                 return variable if isinstance(given, Tensor) else variable._type
 
-            return self.counted(list(map(stand_in, self.operands, types)))
+            outcome = self.counted(list(map(stand_in, self.operands, types)))
+        self.reads_values = not all(operator.replayable for operator in block.ops)
+        return outcome
+
+
+def largest(operands: Sequence[Any]) -> int:
+    """The number of elements of the largest type among some operands."""
+    return max((x.size for x in operands if isinstance(x, TensorType)), default=0)
 
 
 def _number_or_variable(extent: Extent, types: Types) -> Any:

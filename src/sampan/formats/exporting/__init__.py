@@ -1,4 +1,4 @@
 """From a `Program` to a model: each operator becomes some of Paddle 3's."""
 
-from sampan.formats.exporting import arithmetic, arrays, networks
+from sampan.formats.exporting import arithmetic, arrays, detection, indexing, networks
 from sampan.formats.exporting.programs import export_program

@@ -147,6 +147,7 @@ def _normalize(
 ) -> Value:
     given, shape, made = values_in([scale, bias]), x.type.shape, w.maker(mean)
     alike = all(z.type.dtype is x.type.dtype for z in (mean, variance, *given))
+    alike = alike and epsilon <= 1e-3  # Paddle's operators refuse more
     if alike and made.name == "moments" and made.operands[0] is x and w.maker(variance).position:
         axes = rules.axis_indices(made.attrs["axes"], len(shape))
         if axes == tuple(range(len(shape) - len(axes), len(shape))) and axes[0] > 0:  # noqa: SIM102
@@ -205,6 +206,14 @@ def _interpolate(
     layout = ("NDHWC" if last else "NCDHW") if rank == 3 else "NHWC" if last else "NCHW"
     options = {"align_corners": bool(align_corners), "align_mode": align_mode}
     return w.last(f"{mode.lower()}_interp", x, data_format=layout, **options, **how)
+
+
+@for_call("unfold")
+def _unfold(
+    w: Writer, x: Value, kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any
+) -> Value:
+    given = zip((kernel_sizes, strides, paddings, dilations), (2, 2, 4, 2), strict=True)
+    return w.last("unfold", x, *((w.listed(n) * count)[:count] for n, count in given))
 
 
 @for_call("grid_sample")

@@ -162,6 +162,8 @@ class _Exporter:
             raise NotImplementedError
         signature, honoured = inspect.signature(function), inspect.signature(rule).parameters
         bound = signature.bind(*args, **kwargs)
+        if any(x.kind is x.VAR_KEYWORD for x in honoured.values()):
+            honoured = signature.parameters
         for name, given in bound.arguments.items():
             default = signature.parameters[name].default
             if name not in (*honoured, *_WITHOUT_EFFECT) and given not in (default, (), {}):

@@ -61,6 +61,13 @@ def outline(extents: Sequence[Any]) -> Shape:
     return tuple(n if type(n) is int else UNKNOWN for n in extents)
 
 
+def fixed(*numbers: Any) -> Sequence[Any]:
+    """Numbers that Paddle takes only as attributes."""
+    if values_in(list(numbers)):
+        raise NotImplementedError("a number that only a run knows")
+    return numbers
+
+
 class Writer:
     """Appends operators to a model."""
 
