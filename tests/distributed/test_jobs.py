@@ -108,6 +108,7 @@ def test_a_fault_ends_the_job(launch, tmp_path, fault, status, said):
     done = launch(2, f"faults.py {fault}", check=False, **limit)
     assert done.returncode == status, done.stdout + done.stderr
     assert (done.stdout + done.stderr).count(said) == 1
+    assert (tmp_path / "warned").exists() == (fault == "is_killed")
     assert_nothing_is_left(tmp_path)
 
 

@@ -67,7 +67,7 @@ class DataParallel(Layer):
         if channel.size == 1:
             return
         options = _options(strategy, comm_buffer_size, last_comm_buffer_size)
-        params = list(filter(_is_shared, layers.parameters()))
+        params: list[Tensor] = list(filter(_is_shared, layers.parameters()))
         buffers = [x for x in layers.state_dict().values() if isinstance(x, Tensor)]
         weights = list(dict.fromkeys([*params, *filter(_is_shared, buffers)]))
         _require_alike(channel, weights)

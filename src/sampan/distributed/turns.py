@@ -66,7 +66,8 @@ class _Beginning(NamedTuple):
     unattended: bool
     results: tuple[TensorType, ...] = (tensor_type((), dtypes.int64),)
 
-    __call__ = _once
+    def __call__(self, *arrays: Array) -> Any:
+        return _once(self, *arrays)
 
     def run(self, *arrays: Array) -> list[Array]:
         name, channel, steps, options, agreed = self.transfer
@@ -85,7 +86,8 @@ class _Ending(NamedTuple):
     name: str
     results: tuple[TensorType, ...]
 
-    __call__ = _once
+    def __call__(self, *arrays: Array) -> Any:
+        return _once(self, *arrays)
 
     def run(self, ticket: Array) -> list[Array]:
         arrays = _flights[int(ticket)].wait()

@@ -12,7 +12,8 @@ import paddle.distributed as dist
 
 fault, rank = sys.argv[1], dist.get_rank()
 is_culprit = rank == dist.get_world_size() - 1
-signal.signal(signal.SIGTERM, signal.SIG_IGN if fault == "raises" else signal.SIG_DFL)
+if fault == "is_killed":  # the others note the SIGTERM, and would carry on
+    signal.signal(signal.SIGTERM, lambda *_: Path("warned").touch())
 child = subprocess.Popen(["sleep", "1000"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 Path(f"{rank}.pids").write_text(f"{os.getpid()} {child.pid}")
 while len(list(Path().glob("*.pids"))) < dist.get_world_size():

@@ -15,7 +15,6 @@ from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_
 
 from sampan.engine.backends import cpu
 from sampan.engine.backends.registry import backend_of
-from sampan.engine.compiler.plan import HostStep
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 STEPS, BATCH = 3, 4
@@ -92,17 +91,15 @@ def dynamic():
     assert list(model.state_dict()) == list(Net(0).state_dict())
 
 
-def host_steps(plan):
-    return [(i, x.call.name) for i, x in enumerate(plan.steps) if isinstance(x, HostStep)]
+def steps(code, word):
+    return [position for position, name in enumerate(code.step_names) if word in name]
 
 
-def overlaps(plan):
-    """Kernels of the backward pass run between the buckets' beginnings, and the ends come last."""
-    begins, ends = (
-        [i for i, name in host_steps(plan) if word in name] for word in ("begin", "end)")
-    )
+def overlaps(code):
+    """Products of the backward pass run between the buckets' beginnings, and the ends come last."""
+    begins, ends = steps(code, "(begin)"), steps(code, "(end)")
     assert len(begins) == len(ends) == 5 and max(begins) < min(ends)
-    assert begins[-1] - begins[0] >= len(begins) + 2
+    assert any(begins[0] < position < begins[-1] for position in steps(code, "product"))
 
 
 @contextlib.contextmanager
@@ -121,7 +118,7 @@ def one_plan_a_step():
         loss.backward()
         optimizer.step()
     (code,) = made
-    overlaps(code.plan)
+    overlaps(code)
 
 
 class Nesting(paddle.autograd.PyLayer):
@@ -249,7 +246,7 @@ def programs():
         for strategy in strategies():
             with plans() as made:
                 same_on_all(train_program(RANK, strategy, sparse=sparse), expected)
-    overlaps(max((code.plan for code in made), key=lambda plan: len(host_steps(plan))))
+    overlaps(max(made, key=lambda code: len(steps(code, "(begin)"))))
     same_on_all(train_program(RANK, compiled=set_up_by_hand), expected)
 
 

@@ -1,6 +1,5 @@
 """Paddle's front for distributed training, in collective mode."""
 
-from sampan.autograd import recompute
 from sampan.distributed.fleet._fleet import Fleet
 from sampan.distributed.fleet.base.distributed_strategy import DistributedStrategy
 from sampan.distributed.fleet.base.role_maker import (

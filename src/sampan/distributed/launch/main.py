@@ -109,7 +109,10 @@ def launch() -> None:
         job = _job(parser.parse_args())
     except (ValueError, ImportError, OSError) as error:
         parser.error(str(error))
-    failure = job.wait()
+    try:
+        failure = job.wait()
+    except KeyboardInterrupt:
+        sys.exit(130)
     if failure is not None:
         print(failure.report, file=sys.stderr)
         sys.exit(failure.status)

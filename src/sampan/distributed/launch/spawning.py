@@ -7,14 +7,14 @@ import pickle
 import queue
 import sys
 import tempfile
-import weakref
+import threading
 from collections.abc import Callable, Iterable
 from multiprocessing import spawn as multiprocessing_spawn
 from pathlib import Path
 from typing import Any
 
 from sampan.distributed import environment
-from sampan.distributed.launch.job import Job, ranks_for
+from sampan.distributed.launch.job import Failure, Job, ranks_for
 
 _DEVICE_OPTIONS = ("gpus", "xpus", "selected_devices")
 _OPTIONS = (*_DEVICE_OPTIONS, "backend", "start_method", "started_port", "print_config")
@@ -29,24 +29,27 @@ class MultiprocessContext:
         self._file.write_bytes(call)
         entry = [sys.executable, "-u", "-m", "sampan.distributed.launch.entry"]
         self._job = Job([*entry, "call", str(self._file)], devices, None, None, first_port)
-        self._end = weakref.finalize(self, self._job.close)
         self.processes = self._job.processes
         self.return_queues: list[queue.Queue[Any]] = [queue.Queue() for _ in devices]
+        self._over = threading.Event()
+        self._failure: Failure | None = None
+
+    def _see_through(self) -> None:
+        try:
+            self._failure = self._job.wait()
+            for rank, results in enumerate(self.return_queues if self._failure is None else ()):
+                file = Path(f"{self._file}.{rank}")
+                results.put(pickle.loads(file.read_bytes()) if file.exists() else None)
+        finally:
+            self._folder.cleanup()
+            self._over.set()
 
     def join(self, timeout: float | None = None) -> bool:
         """Wait for all the ranks, and say whether they have ended. Raises if one has failed."""
-        if not self._end.alive:
-            return True
-        if timeout is not None and not self._job.follow(timeout):
-            return False
-        self._end.detach()
-        with self._folder:
-            if (failure := self._job.wait()) is not None:
-                raise RuntimeError(f"spawn: {failure.report}")
-            for rank, results in enumerate(self.return_queues):
-                file = Path(f"{self._file}.{rank}")
-                results.put(pickle.loads(file.read_bytes()) if file.exists() else None)
-        return True
+        is_over = self._over.wait(timeout)
+        if self._failure is not None:
+            raise RuntimeError(f"spawn: {self._failure.report}")
+        return is_over
 
 
 def spawn(
@@ -75,5 +78,8 @@ def spawn(
     port = options.get("started_port") or environment.FIRST_PORT
     context = MultiprocessContext(call, devices, port)
     if join:
+        context._see_through()
         context.join()
+    else:  # at its exit this process waits for the ranks, or if they are daemons takes them along
+        threading.Thread(target=context._see_through, daemon=daemon).start()
     return context

@@ -30,7 +30,7 @@ class Orders(NamedTuple):
     command: list[str]
     directory: str
     log_dir: str | None
-    folder: str  # for each rank's files `N.start`, `N.error` and `N.end`
+    folder: str  # for each rank's files `N.running`, `N.error` and `N.end`
     devices: list[str]
     kinds: list[str]
 
@@ -84,16 +84,22 @@ def main() -> None:
 
     signal.signal(signal.SIGALRM, _end_all)
     signal.signal(signal.SIGTERM, stop)
-    Path(orders.folder, f"{rank}.start").touch()
+    running = Path(orders.folder, f"{rank}.running")
+    running.touch()
     _tell(rank, 0)
     code, report = _run(orders, rank)
     status = code if code >= 0 else 128 - code
     if not stopped.is_set():
         Path(orders.folder, f"{rank}.end").write_text(json.dumps([rank, status, report]))
         if not status:
+            running.unlink()
             return
         _tell(rank, status, report)
         stopped.wait(GRACE_SECONDS)  # so that the launcher hears it before mpiexec acts
+    # Once a supervisor is gone mpiexec kills all, though another rank may be saving a checkpoint.
+    running.unlink()
+    while stopped.is_set() and any(Path(orders.folder).glob("*.running")):
+        time.sleep(0.02)
     _end_all()
 
 
