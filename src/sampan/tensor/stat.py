@@ -227,8 +227,9 @@ def bincount(
     length = max(int(values.max()) + 1 if values.size else 0, int(minlength))
     if weights is None:
         return upload_beside(x, np.bincount(values, minlength=length))
-    weights = weights if weights.dtype is dtypes.float32 else converted(weights, dtypes.float64)
-    return index_add(creation.full(0, shape=(length,), dtype=weights.dtype), x, 0, weights)
+    zeros = creation.full(0, shape=(length,), dtype=dtypes.float64)  # one bin may take millions
+    totals = index_add(zeros, x, 0, converted(weights, dtypes.float64))
+    return converted(totals, dtypes.float32) if weights.dtype is dtypes.float32 else totals
 
 
 def _histogram(x: Tensor, bins: int, low: float, high: float, **options: Any) -> Any:
