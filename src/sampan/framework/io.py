@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Size, Tensor, host_array, upload
 from sampan.engine.ir import dtypes
@@ -158,6 +159,9 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         opened = contextlib.nullcontext(path)
     else:
         raise ValueError(f"save: expected a path or a binary file, but got {type(path).__name__}")
+    # Waiting work decides whether small operations run in NumPy, which rounds differently. This
+    # run and one that resumes from the file must go on from the same state.
+    recorder.flush()
     with opened as file:
         if configs.get("use_binary_format"):
             write_tensor(file, _stored(obj))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sampan.engine.eager import recorder
 from sampan.engine.eager.inplace import overwrite, rebind
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ops import elementwise
@@ -136,6 +137,7 @@ class State(Members):
                 tensor.set_value(value)
             else:
                 overwrite(tensor, value)
+        recorder.flush()  # see `framework.io.save`
         return missing, [key for key in state_dict if key not in matched]
 
     def get_extra_state(self) -> Any:
