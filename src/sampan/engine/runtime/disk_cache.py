@@ -15,15 +15,18 @@ _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
 
 
+def _is_private(status: os.stat_result) -> bool:
+    """Code is loaded from the cache, so nobody else may be able to put it there."""
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
+
+
 @functools.cache
 def _usable(folder: Path) -> bool:
-    """Code is loaded from here, so nobody else may be able to put it there."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return _is_private(folder.stat())
     except OSError:
         return False
-    return status.st_uid == os.getuid() and not status.st_mode & 0o022
 
 
 def folder() -> Path | None:
@@ -42,8 +45,12 @@ def _digest(key: str, code: bytes) -> bytes:
 def load(key: str) -> bytes | None:
     """The code stored under a key, if it is there and whole."""
     where = folder()
+    if where is None:
+        return None
     try:
-        data = (where / (key + _SUFFIX)).read_bytes() if where else b""
+        with open(where / (key + _SUFFIX), "rb") as file:
+            # Whoever can write to the folder's parent can put another folder in its place.
+            data = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     digest, code = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
