@@ -2,20 +2,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= .venv/peers
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-cuda test-gpu lint bench
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dist,dev]"
+	$(BIN)/pip install --quiet --editable ".[dist,dev,emulator]"
 	touch $@
 
 demo: setup
 	$(BIN)/sampan run examples/digits.py
 
 test: setup
-	$(BIN)/pytest --quiet --numprocesses auto
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest --quiet --numprocesses auto
+
+test-cuda: setup
+	PYTHONPATH=tests $(BIN)/python -m emulator -m pytest --quiet --numprocesses auto tests/gpu
+
+# Installs nothing: PYTHON has the dependencies, the `cuda` extra's and pytest; TORCH has PyTorch.
+TORCH ?= $(shell $(PYTHON) -c "import sys, torch; print(sys.executable)" 2>/dev/null)
+
+test-gpu: export PYTHONPATH := $(CURDIR)/src
+test-gpu:
+	$(PYTHON) -m pytest --quiet tests/gpu
+	$(PYTHON) benchmarks/gpu.py $(addprefix --torch ,$(TORCH))
 
 lint: setup
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sampan.engine import settings as _settings
+from sampan.engine.backends import registry as _registry
 
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
@@ -11,8 +11,8 @@ is_tagged = True
 commit = "0" * 40  # Sampan is built from none of Paddle's commits
 with_mkl = "OFF"
 
-# A virtual GPU passes programs' version checks. "False" and "0" are Paddle's spellings for none.
-_has_cuda = _settings.virtual is not None and _settings.virtual[0] == "gpu"
+# Any GPU passes programs' version checks. "False" and "0" are Paddle's spellings for none.
+_has_cuda = _registry.has_cuda()
 cuda_version, cudnn_version = ("12.9", "9.9.0") if _has_cuda else ("False", "False")
 nccl_version = "0"
 

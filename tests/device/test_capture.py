@@ -146,7 +146,9 @@ def test_every_way_of_writing_an_input_is_seen(exec_mode, size):
         lambda v: x.__setitem__(slice(None), np.full((2, size), v, "float32")),
         lambda v: x[1].fill_(v),
         lambda v: paddle.assign(np.full((2, size), v, "float32"), x),
-        lambda v: np.from_dlpack(x).fill(v),
+        lambda v: (
+            (paddle if x._storage.device.is_remote else np).from_dlpack(x).__setitem__(..., v)
+        ),
     ]
     earlier = []
     for value, write in enumerate(writes * 2):

@@ -18,7 +18,7 @@ from sampan.engine.eager import ordering, recorder
 from sampan.engine.runtime import races
 from sampan.engine.runtime.races import RaceError
 
-needs_gpus = pytest.mark.skipif(not settings.virtual, reason="runs in the last test")
+needs_gpus = pytest.mark.skipif(not paddle.is_compiled_with_cuda(), reason="runs in the last test")
 
 
 @pytest.fixture(autouse=True)

@@ -83,6 +83,17 @@ def empty_cache() -> None:
         backend_of(device).release(device)
 
 
+def ipc_collect() -> None:
+    """Nothing to do: no device memory is ever lent to another process."""
+
+
+def memory_summary(device: Any = None) -> None:
+    """Print a device's statistics."""
+    print(f"Memory of {device_of(device)}, in bytes")
+    for name, nbytes in vars(_usage(device)).items():
+        print(f"{name.replace('most_', 'peak '):<16}{nbytes:>16,}")
+
+
 def mem_get_info(device: Any = None) -> tuple[int, int]:
     """The bytes of a device that are free, and all of its bytes."""
     where = device_of(device)

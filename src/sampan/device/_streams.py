@@ -203,8 +203,8 @@ def get_stream_from_external(data_ptr: int, device: Any = None) -> Stream:
     queue = backend_of(where).stream_with_handle(where, data_ptr)
     if queue is None:
         raise ValueError(
-            f"get_stream_from_external: {data_ptr!r} is the handle of no living Sampan stream; "
-            "another library's streams cannot be used"
+            f"get_stream_from_external: {data_ptr!r} is the handle of no living stream; "
+            "another library's can be used on a real GPU alone"
         )
     if device is not None and queue.device is not where:
         raise ValueError(f"get_stream_from_external: the handle is of {queue}, not one of {where}")

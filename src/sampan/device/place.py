@@ -67,8 +67,8 @@ class Place:
         return self._kind == "npu"
 
     def is_ipu_place(self) -> bool:
-        """False: Sampan has no IPUs."""
-        return False
+        """Whether this is an IPU."""
+        return self._kind == "ipu"
 
     def custom_device_type(self) -> str:
         """The kind of device."""
@@ -102,8 +102,15 @@ class CUDAPinnedPlace(Place):
 class XPUPlace(Place):
     """An XPU, by its number."""
 
-    def __init__(self, device_id: int) -> None:
-        super().__init__("xpu", device_id)
+    def __init__(self, dev_id: int) -> None:
+        super().__init__("xpu", dev_id)
+
+
+class IPUPlace(Place):
+    """An IPU."""
+
+    def __init__(self) -> None:
+        super().__init__("ipu", 0)
 
 
 class XPUPinnedPlace(Place):
@@ -203,8 +210,8 @@ def _absence(asked: str, name: str) -> str:
     message = f"the device {asked!r} is not available; this process has {present}"
     kind, _, number = name.partition(":")
     kind = "gpu" if kind == PINNED.name else kind
-    if kind in registry.problems:
-        message += f", and no {kind} since {registry.problems[kind]}"
+    if cause := registry.why_absent(kind):
+        message += f", and no {kind} since {cause}"
     kind = "rocm" if kind == "gpu" and devices.IS_ROCM else kind
     wanted = f"{kind}:{int(number) + 1 if number.isdecimal() else 1}"
     try:

@@ -24,6 +24,19 @@ def _on_xpu(function: Callable[[Any], _Result]) -> Callable[..., _Result]:
     return call
 
 
+@_on_xpu
+def memory_total(device: Any) -> int:
+    """All of an XPU's bytes."""
+    return _memory.mem_get_info(device)[1]
+
+
+@_on_xpu
+def memory_used(device: Any) -> int:
+    """Those that are not free."""
+    free, total = _memory.mem_get_info(device)
+    return total - free
+
+
 def device_count() -> int:
     """The number of XPUs."""
     return len(_of_kind("xpu"))

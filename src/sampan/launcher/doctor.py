@@ -12,7 +12,7 @@ from sampan.engine import settings
 from sampan.engine.backends import registry
 from sampan.engine.codegen.target import target_for
 from sampan.engine.runtime import disk_cache
-from sampan.engine.runtime.devices import ACCELERATORS
+from sampan.engine.runtime.devices import ACCELERATORS, of_kind
 from sampan.utils.install_check import run_check
 
 _MODULES = {"pillow": "PIL"} | {
@@ -76,6 +76,19 @@ def _devices() -> str:
     return shown
 
 
+def _cuda() -> str:
+    gpus = [device for device in of_kind("gpu") if device.is_remote]
+    if not gpus:
+        return f"not in use, since {registry.why_absent('gpu') or 'the devices are virtual'}"
+    from sampan.engine.backends.cuda import driver, nccl
+
+    try:
+        collectives = f"NCCL {nccl.version()}"
+    except driver.Unusable as error:
+        collectives = f"several GPUs cannot train together, since {error}"
+    return f"driver for CUDA {driver.dotted(driver.version())}; {collectives}"
+
+
 _FACTS: dict[str, Callable[[], str]] = {
     "sampan": lambda: f"{metadata.version('sampan')} on Python {platform.python_version()}",
     "packages": _packages,
@@ -83,6 +96,7 @@ _FACTS: dict[str, Callable[[], str]] = {
     "features": _features,
     "threads": _threads,
     "cache": _cache,
+    "cuda": _cuda,
     "devices": _devices,
 }
 

@@ -25,6 +25,13 @@ _TIES = {
 }  # fmt: skip
 
 
+def sharing() -> Any:
+    """The module that shares a real GPU's memory, which few programs need."""
+    from sampan.device import _sharing
+
+    return _sharing
+
+
 def _only_element(x: Tensor, wanted: str) -> Any:
     if x._type.size != 1:
         raise AssertionError(
@@ -105,15 +112,36 @@ class _Conversions(Tensor):
 
     def data_ptr(self) -> int:
         """The address of the first element, which from now on stays the same."""
+        if self._storage.device.is_remote:
+            return sharing().address_of(self)
         return export(self).ctypes.data
 
     def __dlpack__(self, **options: Any) -> Any:
         if not self.stop_gradient:
             raise BufferError("a tensor that needs gradients cannot be exported; detach() it first")
-        return export(self).__dlpack__(**options)
+        if not self._storage.device.is_remote:
+            return export(self).__dlpack__(**options)
+        wanted, copies = options.get("dl_device"), options.get("copy")
+        if wanted is None or tuple(wanted) == self.__dlpack_device__():
+            source = elementwise.assign(self) if copies else self
+            return sharing().to_capsule(source, options.get("max_version"))
+        if tuple(wanted) != HOST_DLPACK_DEVICE or copies is False:
+            raise BufferError(f"a tensor on {self._storage.device} is not on the device {wanted}")
+        return host_array(self).copy().__dlpack__(max_version=options.get("max_version"))
 
     def __dlpack_device__(self) -> tuple[int, int]:
+        device = self._storage.device
+        if device.is_remote and device.kind == "gpu":
+            return sharing().DLPACK_CUDA, device.index or 0
         return HOST_DLPACK_DEVICE  # on a virtual device too: real CUDA could not use its memory
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.__dlpack_device__() == HOST_DLPACK_DEVICE:
+            raise AttributeError("only a tensor on a real GPU has __cuda_array_interface__")
+        if not self.stop_gradient:
+            raise RuntimeError("a tensor that needs gradients cannot be shared; detach() it first")
+        return sharing().array_interface(self, self.dtype.numpy)
 
     def __copy__(self) -> Tensor:
         twin = _retyped(type(self), elementwise.assign(detached(self)))

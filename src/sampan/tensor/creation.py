@@ -18,9 +18,10 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ops import creation, elementwise, movement
 from sampan.engine.ops.complex_parts import from_parts
-from sampan.engine.runtime.devices import ACCELERATORS, PINNED, Device
+from sampan.engine.runtime.devices import ACCELERATORS, PINNED, REMOTE, Device
 from sampan.framework.framework import dtype_or_default
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int, as_number
+from sampan.tensor.conversion import sharing
 from sampan.tensor.options import Maker, creates, delivered, loose_shape, new_type
 from sampan.tensor.postponing import NotYetKnown, postponable, postponed
 from sampan.tensor.triangles import (
@@ -107,6 +108,8 @@ def copy_of(data: Any, dtype: Any = None, device: Device | None = None) -> Tenso
             dtype = dtypes.as_dtype(dtype)
         except ValueError as error:
             raise TypeError(f"to_tensor: {error}") from None
+    if REMOTE and not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = sharing().from_array_interface(data)
     if isinstance(data, Tensor):
         result = elementwise.cast(detached(data), dtype=dtype or data.dtype)
     else:

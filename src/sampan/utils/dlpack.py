@@ -9,8 +9,10 @@ import numpy as np
 from sampan.device import device_of
 from sampan.engine.eager.inplace import placed
 from sampan.engine.eager.tensor import Tensor, detached, share, upload
-from sampan.engine.runtime.devices import CPU
-from sampan.tensor.conversion import HOST_DLPACK_DEVICE
+from sampan.engine.runtime.devices import CPU, REMOTE
+from sampan.tensor.conversion import HOST_DLPACK_DEVICE, sharing
+
+_READ_ONLY = "from_dlpack: read-only memory cannot be shared, but copy is False"
 
 
 class _Capsule:
@@ -50,13 +52,18 @@ def _imported(dlpack: Any, copy: bool | None) -> Tensor:
     bare = type(dlpack).__name__ == "PyCapsule"
     if not bare and not hasattr(dlpack, "__dlpack__"):
         raise TypeError(f"from_dlpack: {type(dlpack).__name__} does not support DLPack")
+    if REMOTE and sharing().is_on_a_gpu(dlpack):
+        tensor, is_writable = sharing().from_dlpack(dlpack)
+        if copy is False and not is_writable:
+            raise BufferError(_READ_ONLY)
+        return tensor if is_writable and not copy else tensor.clone()
     array = np.from_dlpack(_Capsule(dlpack) if bare else dlpack)
     if bare and not array.flags.writeable and "versioned" not in repr(dlpack):
         array = np.asarray(_Writable(array))
     if array.dtype == np.uint16:
         raise TypeError("from_dlpack: there are no uint16 tensors")
     if copy is False and not array.flags.writeable:
-        raise BufferError("from_dlpack: read-only memory cannot be shared, but copy is False")
+        raise BufferError(_READ_ONLY)
     return share(array) if array.flags.writeable and not copy else upload(array, device=CPU)
 
 

@@ -37,6 +37,7 @@ _set_current_stream = _streams.set_stream
 
 memory_allocated = _on_gpu(_memory.memory_allocated)
 memory_reserved = _on_gpu(_memory.memory_reserved)
+memory_summary = _on_gpu(_memory.memory_summary)
 max_memory_allocated = _on_gpu(_memory.max_memory_allocated)
 max_memory_reserved = _on_gpu(_memory.max_memory_reserved)
 reset_max_memory_allocated = _on_gpu(_memory.reset_max_memory_allocated)

@@ -14,7 +14,9 @@ def _label(*lines: str) -> str:
 
 
 def _drawing(number: int, segment: Segment, follows: set[int]) -> str:
-    plan = segment.executable().plan
+    plan = getattr(segment.executable(), "plan", None)
+    if plan is None:
+        raise NotImplementedError(f"print_to_dot_files: {segment.stream.device} shows no kernels")
     lines = [f"label={_label(f'segment {number}, on {segment.stream}')}", "node [shape=box]"]
     for step, (kernel, position) in enumerate(zip(plan.steps, plan.positions, strict=True)):
         label = _label(step_name(kernel), segment.lines.get(position, ""))

@@ -76,6 +76,13 @@ class Backend(ABC):
         """The stream that a public handle other than 0 stands for."""
         return streams.stream_with_handle(handle)
 
+    def synchronize(self, device: Device) -> None:  # noqa: B027
+        """Wait for the work that other libraries have given a device."""
+
+    def graphs(self, segments: Sequence[Any]) -> Any:
+        """What launches all of a recording's segments at once, if anything does."""
+        return None
+
     def overhead(self, device: Device) -> tuple[int, int]:
         """The bytes that a device holds for temporaries, and those that it keeps for reuse."""
         return 0, 0

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import importlib.util
+import os
+import sys
 import threading
+import warnings
 from typing import TYPE_CHECKING, Any
 
+from sampan.engine import settings
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import Device
 
@@ -15,6 +21,8 @@ if TYPE_CHECKING:
 ENTRY_POINTS = "sampan.backends"
 
 problems: dict[str, str] = {}  # for a kind of device, why its back end cannot be used
+
+_LAUNCHES = (("sampan", "run"), ("sampan", "doctor"))
 
 _scanning = threading.RLock()
 _scanned = False
@@ -35,6 +43,59 @@ def backend_of(place: Any) -> Backend:
             devices.CPU if kind in ("cpu", devices.PINNED.kind) else devices.of_kind(kind)[index]
         )
     return place.backend if place.is_remote else _host()
+
+
+def _has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _has_cuda_extra() -> bool:
+    spec = importlib.util.find_spec("cuda")  # which may be a script of the user's: run nothing
+    folders = (spec and spec.submodule_search_locations) or ()
+    return any(os.path.isdir(os.path.join(folder, "bindings")) for folder in folders)
+
+
+def _is_launcher() -> bool:
+    """Whether this is the `sampan` command, about to become a process that starts afresh."""
+    command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv) :]
+    return len(command) > 1 and (os.path.basename(command[0]), command[1]) in _LAUNCHES
+
+
+def _find_gpus() -> None:
+    """Make NVIDIA's GPUs known, and the first of them current, as Paddle's GPU build does."""
+    if settings.virtual or _is_launcher() or not (_has_cuda_extra() and _has_nvidia_driver()):
+        return
+    try:
+        from sampan.engine.backends.cuda.backend import CudaBackend
+
+        backend = CudaBackend()
+    except (ImportError, RuntimeError) as error:
+        problems["gpu"] = str(error)
+        warnings.warn(f"Sampan will compute on the CPU, since {error}", stacklevel=2)
+        return
+    if backend.gpus:
+        devices.PINNED.backend, devices.current = backend, backend.gpus[0].device
+        devices.add([gpu.device for gpu in backend.gpus])
+
+
+def has_cuda() -> bool:
+    """Whether there is an NVIDIA GPU, real or virtual."""
+    return bool(devices.of_kind("gpu")) and not devices.IS_ROCM
+
+
+def why_absent(kind: str) -> str:
+    """Why there is no device of a kind, if there is more to say than that."""
+    if kind in problems or kind != "gpu" or devices.of_kind(kind) or settings.virtual:
+        return problems.get(kind, "")
+    if not _has_nvidia_driver():
+        return "the NVIDIA driver (libcuda.so.1) is not installed"
+    if not _has_cuda_extra():
+        return "Sampan was installed without its `cuda` extra"
+    return "the NVIDIA driver shows this process none; see CUDA_VISIBLE_DEVICES"
 
 
 def load_plugins() -> None:
@@ -58,3 +119,6 @@ def _load(point: Any) -> None:
         devices.add(devices_of(point.name, point.load()()))
     except Exception as error:  # a broken package must not take the other devices with it
         problems[point.name] = f"its back end {point.value} failed to load: {error!r}"
+
+
+_find_gpus()

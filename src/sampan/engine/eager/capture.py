@@ -7,6 +7,7 @@ by then, in whatever layout, and gives its output storages their next values.
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from sampan.engine import settings
@@ -15,6 +16,7 @@ from sampan.engine.backends.registry import backend_of
 from sampan.engine.eager import ordering, submit
 from sampan.engine.eager.recorder import Live, Trace, all_traces, captures, this_thread, user_line
 from sampan.engine.eager.storage import Storage
+from sampan.engine.ir.views import Order
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.devices import Device
 from sampan.engine.runtime.races import Checker
@@ -38,15 +40,17 @@ class Segment:
         self.backend = backend_of(self.stream.device)
         self._plans: dict[tuple[Any, ...], Any] = {}
 
-    def executable(self, replaces: tuple[int, ...] | None = None) -> Any:
-        """The plan for the layouts that the inputs have now."""
+    def executable(
+        self, replaces: tuple[int, ...] | None = None, orders: Sequence[Order | None] = ()
+    ) -> Any:
+        """The plan for some layouts of the inputs, by default those that they have now."""
         replaces = self.replaces if replaces is None else replaces
         switches = (settings.isa, settings.tunes_layout, settings.tiles)
-        key = (switches, replaces, *[storage.order for storage in self.inputs])
+        key = (switches, replaces, *(orders or [storage.order for storage in self.inputs]))
         found = self._plans.get(key)
         if found is None:
-            orders = iter(key[2:])
-            code = tuple([x if x[0] else (None, x[1], next(orders)) for x in self.code])
+            each = iter(key[2:])
+            code = tuple([x if x[0] else (None, x[1], next(each)) for x in self.code])
             request = cpu.Request(code, self.refs, replaces, *switches)
             found = self._plans[key] = self.backend.executable(request, self.stream.device)
         return found
@@ -97,6 +101,7 @@ class Recording:
         self._gradients = list(capture.gradients.values())
         self._live = [number for number in numbers if number.owner in (None, capture)]
         self._storages = list(dict.fromkeys(x for s in self.segments for x in s.inputs + s.outputs))
+        self._graphs = backend_of(self.origin.device).graphs(self.segments)
 
     def compile(self) -> None:
         """Make the plans now, so that the first replay is as quick as the rest."""
@@ -119,6 +124,19 @@ class Recording:
         for number in self._live:
             number.refresh()
         others = [other for other in all_traces() if other.code]
+        whole = None if self._graphs is None or others else self._graphs.start(home)
+        if whole is None:
+            self._launch_items(home, others, joined)
+        else:
+            submit.carry_out(whole, home, whole.outputs, others)
+            for storage in whole.outputs:
+                storage.version += 1
+            if whole.failure is not None:
+                raise whole.failure.error
+        for table, gradient in self._gradients:
+            table._grad = gradient
+
+    def _launch_items(self, home: Stream, others: list[Trace], joined: bool) -> None:
         sides = [side for side in self.sides if side is not home] if joined else []
         if sides:
             start = home.mark()
@@ -137,8 +155,6 @@ class Recording:
         finally:
             if sides:
                 home.wait_for([side.mark() for side in sides])
-        for table, gradient in self._gradients:
-            table._grad = gradient
 
     def _note_accesses(self, trace: Trace, stream: Stream) -> None:
         if (races := ordering.checker(trace)) is not None:

@@ -219,6 +219,8 @@ def query(stream: Stream) -> bool:
 def synchronize(stream: Stream) -> None:
     """Block until it is."""
     _launch_all(stream, "waiting for the stream")
+    if stream.device.is_remote:
+        stream.mark()  # after whatever another library has put there
     stream.synchronize()
     if settings.check_races:
         _checker.wait(None, _checker.clock(stream))
@@ -230,5 +232,7 @@ def synchronize_device(device: Device) -> None:
     for stream in streams.all_streams():
         if stream.device is device:
             stream.synchronize()
+    if device.is_remote:
+        device.backend.synchronize(device)
     if settings.check_races:
         _checker.wait_for_device(device)

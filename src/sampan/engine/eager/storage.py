@@ -98,7 +98,13 @@ class Storage:
         if self.exported:
             source = Storage(self.type)
             source.hold(buffer, array, order)
-            np.copyto(self.host(), source.host())
+            if not self.device.is_remote:
+                np.copyto(self.host(), source.host())
+                return
+            plain = (
+                Buffer.wrapping(np.array(source.host(), order="C")) if order else source.memory()
+            )
+            self.device.backend.write_shared(self.buffer, plain, self.type.nbytes)
             return
         if self.buffer is None and self.error is not None:
             self.error = None

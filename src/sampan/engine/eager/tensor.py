@@ -222,10 +222,8 @@ def host_array(tensor: Tensor) -> Array:
 
 
 def export(tensor: Tensor) -> Array:
-    """A writable array on a tensor's memory, which from now on stays where and as it is."""
+    """A writable array on a tensor's host memory, which from now on stays where and as it is."""
     storage = tensor._storage
-    if storage.device.is_remote:
-        raise NotImplementedError(f"the memory of a tensor on {storage.device} cannot be shared")
     host_array(tensor)
     if not storage.exported:
         # Memory of its own: the pool must not reuse it, nor deferred work read it later.

@@ -19,6 +19,7 @@ import numpy as np
 
 from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.tensor import Tensor, host_array
+from sampan.engine.runtime import devices
 from sampan.io.dataloader._transport import Parcel, packed, send
 from sampan.io.dataloader.collate import map_fields
 from sampan.io.dataloader.fetcher import Fetcher
@@ -119,6 +120,8 @@ def serve(
     """The life of worker number `worker` among `count`."""
     global _info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the training loop's to handle
+    if devices.current.is_remote:  # which a forked process cannot use
+        devices.current = devices.CPU
     # A thread sends, so that a full pipe stops neither the next batch nor the loader's requests.
     replies: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(replies, connection), daemon=True).start()

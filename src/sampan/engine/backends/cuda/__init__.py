@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: from the compiler's fused loops to PTX and cuBLAS calls, and from those to runs."""
