@@ -1,4 +1,4 @@
-"""The slower way into `apply`, taken when there are devices, a race checker or a profiler."""
+"""The way into `apply`, taken when there are devices, a race checker or a profiler."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from sampan.engine.eager.dispatch import as_operand
+from sampan.engine import settings
+from sampan.engine.eager.dispatch import apply, as_operand
 from sampan.engine.eager.inplace import moved
 from sampan.engine.eager.ordering import note_access, note_device_wait, note_host_wait
 from sampan.engine.eager.recorder import Trace, this_thread, user_line
 from sampan.engine.eager.tensor import Tensor
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.movement import transfer
 from sampan.engine.ops.operation import Operation
 from sampan.engine.runtime import devices, timeline
 from sampan.engine.runtime.devices import CPU, PINNED, Device
 
 home: ContextVar[Device | None] = ContextVar("home", default=None)
+
+_PLAIN = frozenset((float, int, bool, type(None), TensorType))
 
 
 @contextlib.contextmanager
@@ -60,9 +64,43 @@ def _is_guest(x: Any, device: Device) -> bool:
     return isinstance(x, Tensor) and not x.stop_gradient and x._storage.device is not device
 
 
+def _stays(trace: Trace, operands: tuple[Any, ...]) -> bool:
+    """Whether all operands are where the work under way is, and one of them has to be."""
+    device, is_bound = trace.stream.device, False
+    for x in operands:
+        if isinstance(x, Tensor):
+            if x._storage.device is not device:
+                return False
+            is_bound = is_bound or not x._storage.roams
+        elif type(x) not in _PLAIN:
+            return False
+    return is_bound and trace.stream is trace.stream_of(device)
+
+
 def apply_placed(op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
     """Carry out an operation on its operands' device, on this thread's stream there."""
     trace = this_thread.trace
+    watched = trace.capture or settings.check_races or timeline.active
+    if watched or op is transfer or not _stays(trace, operands):
+        return _apply_anywhere(trace, op, operands, attrs)
+    # Nearly every operation of a step on a GPU comes this way, and Python sets the pace there.
+    device, intercept, trace.intercept = trace.stream.device, trace.intercept, None
+    try:
+        outcome = apply(op, *operands, **attrs)
+    finally:
+        trace.intercept = intercept
+    for result in outcome if type(outcome) is tuple else (outcome,):
+        storage = result._storage
+        if storage.trace is trace:
+            storage.device = device
+        elif op.alias is None or storage is not operands[0]._storage:
+            storage.place(device)
+    return outcome
+
+
+def _apply_anywhere(
+    trace: Trace, op: Operation, operands: tuple[Any, ...], attrs: dict[str, Any]
+) -> Any:
     operands = tuple([as_operand(op, x, operands) for x in operands])
     tensors = [x for x in operands if isinstance(x, Tensor)]
     fixed = _common_device(op, tensors) or home.get()
