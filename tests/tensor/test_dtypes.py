@@ -170,3 +170,33 @@ def test_limits():
     assert (paddle.finfo(paddle.bfloat16).eps, paddle.finfo("float16").max) == (2**-7, 65504)
     with pytest.raises(ValueError, match="int32"):
         paddle.finfo("int32")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "other", "expected"),
+    [
+        ("float32", np.full(2, 0.1), "float64"),
+        ("float32", np.array(0.1), "float32"),
+        ("float32", [0.1, 0.1], "float32"),
+        ("float32", np.ones(2, "int64"), "float32"),
+        ("float16", np.ones(2, "float32"), "float32"),
+        ("float64", np.ones(2, "float32"), "float64"),
+        ("complex64", np.ones(2), "complex128"),
+    ],
+)
+def test_a_numpy_array_of_floats_mixes_as_a_tensor_does(dtype, other, expected):
+    x = paddle.ones([2], dtype)
+    assert (x + other).dtype == (other / x).dtype == getattr(paddle, expected)
+    x[:] = other
+    assert x.dtype == x.add_(other).dtype == getattr(paddle, dtype)
+
+
+def test_a_float64_array_is_not_rounded_first():
+    assert (paddle.ones([1]) + np.array([1e-12])).item() == 1 + 1e-12
+    assert (paddle.to_tensor([0.1]) > np.array([0.1])).item()
+
+
+def test_no_tensor_has_a_string_dtype():
+    assert paddle.pstring is paddle.dtype.PSTRING and paddle.ones([1]).dtype != paddle.raw
+    with pytest.raises(ValueError, match=r"PSTRING.* is not a supported dtype"):
+        paddle.zeros([1], paddle.pstring)

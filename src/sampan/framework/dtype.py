@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import enum
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from sampan.engine.ir import dtypes
 __all__ = [
     "bfloat16", "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "dtype", "finfo",
     "float", "float8_e4m3fn", "float8_e5m2", "float16", "float32", "float64", "half", "iinfo",
-    "int", "int8", "int16", "int32", "int64", "long", "short", "uint8", "uint16", "uint32",
-    "uint64",
+    "int", "int8", "int16", "int32", "int64", "long", "pstring", "raw", "short", "uint8", "uint16",
+    "uint32", "uint64",
 ]  # fmt: skip
 
 dtype = dtypes.DType
@@ -36,6 +37,18 @@ float32 = float = dtypes.float32
 float64 = double = dtypes.float64
 complex64 = cfloat = dtypes.complex64
 complex128 = cdouble = dtypes.complex128
+
+
+class _Unheld(enum.IntEnum):
+    """Dtypes to compare with. As in Paddle, no function makes a tensor of one."""
+
+    UNDEFINED = ALL_DTYPE = 0
+    PSTRING = 14
+
+
+pstring, raw = _Unheld.PSTRING, _Unheld.UNDEFINED
+for _name, _member in _Unheld.__members__.items():
+    setattr(dtype, _name, _member)
 
 
 class _Limits:

@@ -102,7 +102,10 @@ def as_operand(op: Operation, x: Any, others: Sequence[Any]) -> Any:
     if isinstance(x, np.ndarray | list | tuple):
         array = np.asarray(x)
         own = dtypes.as_dtype(array.dtype)
-        return upload(array, partner if dtypes.category(own) <= dtypes.category(partner) else own)
+        # An array of floats mixes as a tensor of its dtype does; a list's floats have no dtype.
+        keeps = isinstance(x, np.ndarray) and own.kind in "fc"
+        yields = not keeps and dtypes.category(own) <= dtypes.category(partner)
+        return upload(array, partner if yields else own)
     raise TypeError(f"{op.name}: expected a tensor or a number, but got {type(x).__name__}")
 
 
