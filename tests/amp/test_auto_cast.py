@@ -194,3 +194,62 @@ def test_to_static_keeps_a_program_for_each_policy():
 def test_importing_the_module_auto_cast_keeps_the_function(run_code):
     code = "from paddle.amp.auto_cast import amp_guard; import paddle"
     run_code(f"{code}; assert paddle.amp.auto_cast is amp_guard")
+
+
+PRODUCTS = {
+    "bmm": lambda x: paddle.bmm(x[None], x[None]),
+    "mv": lambda x: paddle.mv(x, x[0]),
+    "addmm": lambda x: paddle.addmm(x, x, x),
+    "baddbmm": lambda x: paddle.baddbmm(x[None], x[None], x[None]),
+    "multi_dot": lambda x: paddle.linalg.multi_dot([x, x, x]),
+    "bilinear": lambda x: F.bilinear(x, x, x[None]),
+    "sparse_conv": lambda x: paddle.sparse.nn.functional.conv2d(
+        x[None, None].to_sparse_coo(3), x[None, None]
+    ).values(),
+}
+
+
+@pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
+def test_a_product_that_is_on_no_list_is_not_rounded(product):
+    x = paddle.randn([3, 3])
+    with mixed():
+        y = product(x)
+    np.testing.assert_array_equal(y, product(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("bmm", PRODUCTS["bmm"]),
+        ("mish", F.mish),
+        ("swish", F.swish),
+        ("tanh_shrink", F.tanhshrink),
+        ("prelu", lambda x: F.prelu(x, x[0])),
+    ],
+)
+def test_custom_lists_know_compositions_by_their_operators(name, function):
+    x = paddle.ones([2, 2])
+    with mixed(custom_white_list=[name]):
+        assert function(x).dtype == HALF
+    with mixed(custom_black_list=[name]):
+        assert function(x.astype(HALF)).dtype == FULL
+
+
+def test_box_coordinates_are_never_rounded():
+    x, boxes = paddle.randn([1, 1, 4, 300]), paddle.to_tensor([[257.0, 0, 259, 3]])
+    arguments = x, boxes, paddle.to_tensor([1], "int32"), 2
+    with mixed(level="O2", use_promote=False):
+        y = paddle.vision.ops.roi_align(*arguments)
+    np.testing.assert_array_equal(y, paddle.vision.ops.roi_align(*arguments))
+
+
+def test_master_weights_reach_a_wrapped_optimizer():
+    layer = nn.Linear(1, 1, nn.initializer.Constant(1.0), False)
+    inner = paddle.optimizer.SGD(2**-10, layer.parameters())  # a step too small for bfloat16
+    optimizer = paddle.incubate.LookAhead(inner, alpha=1.0)
+    paddle.amp.decorate(layer, optimizer, "O2", "bfloat16")
+    for _ in range(8):
+        layer.weight.sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert float(layer.weight) == 1 - 2**-7

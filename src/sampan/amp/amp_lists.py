@@ -27,7 +27,8 @@ _BLACK = """acos asin atanh c_softmax_with_cross_entropy c_softmax_with_multi_la
 # Paddle has no half-precision kernels for these, so no list makes them white.
 _FLOAT32_ONLY = frozenset({
     "as_complex", "binary_cross_entropy", "cholesky", "cofactors", "complex", "det", "eig", "eigh",
-    "inverse", "linalg", "matrix_exp", "qr", "slogdet", "solve", "svd",
+    "inverse", "linalg", "matrix_exp", "qr", "region_mean", "slogdet", "solve", "svd", "yolo_box",
+    "yolo_loss",
 })  # fmt: skip
 
 _ENGINE_NAMES = {paddle: (own,) for own, paddle in PADDLE_NAMES.items()} | {
@@ -39,6 +40,8 @@ _ENGINE_NAMES = {paddle: (own,) for own, paddle in PADDLE_NAMES.items()} | {
     "cross_entropy_with_softmax": ("cross_entropy",),
     **dict.fromkeys(("lookup_table", "lookup_table_v2"), ("embedding",)),
     "p_norm": ("pnorm",),
+    "swish": ("silu",),
+    "sync_batch_norm": ("batch_norm",),
     "frobenius_norm": ("pnorm",),
     "sigmoid_cross_entropy_with_logits": ("binary_cross_entropy_with_logits",),
 }

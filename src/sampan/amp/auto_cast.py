@@ -134,6 +134,14 @@ def _listed(x: Any) -> list[Any]:
     return [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
 
 
+def _with_wrapped(optimizers: Iterable[Any]) -> Iterator[Any]:
+    """Some optimizers, and those that they hand their updates to."""
+    for optimizer in optimizers:
+        yield optimizer
+        held = vars(optimizer).values()
+        yield from _with_wrapped(x for x in held if hasattr(x, "_multi_precision"))
+
+
 def _layers_to_cast(models: list[Layer], excluded: list[Any]) -> list[Layer]:
     kinds = tuple(x for x in excluded if isinstance(x, type) and issubclass(x, Layer))
     instances = [x for x in excluded if isinstance(x, Layer)]
@@ -206,7 +214,7 @@ def decorate(
         _cast_variables(layers, half)
     elif layers:
         networks[0]._cast(half, layers)
-    for optimizer in updaters:
+    for optimizer in _with_wrapped(updaters):
         optimizer._multi_precision = master_weight is not False
     for network in networks:
         for parameter in network.parameters() if master_grad else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ops import complex as parts
 from sampan.engine.ops import creation, movement, reduction, rules
@@ -59,6 +60,7 @@ def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
 
 
 @with_out
+@as_operator("bmm")
 def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     fits = x.ndim == y.ndim == 3 and rules.agree(x._type.shape[0], y._type.shape[0])
@@ -66,6 +68,7 @@ def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return products.matmul(x, y, tx=False, ty=False)
 
 
+@as_operator("mv")
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     require_shapes(x.ndim == 2 and vec.ndim == 1, "mv", "a matrix and a vector", x, vec)
@@ -102,6 +105,7 @@ def _scaled_sum(input: Tensor, product: Tensor, beta: float, alpha: float) -> Te
     return product if beta == 0 else product + (input if beta == 1 else input * beta)
 
 
+@as_operator("addmm")
 def addmm(
     input: Tensor,
     x: Tensor,
@@ -115,6 +119,7 @@ def addmm(
     return _scaled_sum(input, matmul(x, y), beta, alpha)
 
 
+@as_operator("baddbmm")
 def baddbmm(
     input: Tensor,
     x: Tensor,
@@ -153,6 +158,7 @@ def fp8_fp8_half_gemm_fused(
     )
 
 
+@as_operator("multi_dot")
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order; the ends may be vectors."""
     fits = len(x) > 1 and all(z.ndim == 2 for z in x[1:-1]) and {x[0].ndim, x[-1].ndim} <= {1, 2}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.tensor import Tensor
@@ -78,6 +79,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
     return ops.leaky_relu(x, negative_slope)
 
 
+@as_operator("prelu")
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """A leaky relu with one learned slope, or one for each channel."""
     if data_format not in ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"):
@@ -162,6 +164,7 @@ def swish(x: Tensor, name: str | None = None) -> Tensor:
     return ops.silu(x)
 
 
+@as_operator("mish")
 def mish(x: Tensor, name: str | None = None) -> Tensor:
     """x * tanh(softplus(x))."""
     finite = elementwise.clip(x, -ops.SIGMOID_FLAT, ops.SIGMOID_FLAT)
@@ -219,6 +222,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     return x - elementwise.clip(x, -threshold, threshold)
 
 
+@as_operator("tanh_shrink")
 def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     """x - tanh(x)."""
     return x - elementwise.tanh(x)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from sampan.engine.eager.autocast import following
+from sampan.engine.eager.autocast import as_operator, following
 from sampan.engine.eager.generator import default_generator
 from sampan.engine.eager.inplace import modify
 from sampan.engine.eager.tensor import Tensor
@@ -47,6 +47,7 @@ def linear(
     return x @ weight if bias is None else (y := x @ weight) + following(bias, y)
 
 
+@as_operator("bilinear_tensor_product")
 def bilinear(
     x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sampan import tensor as T
+from sampan.engine.eager.autocast import as_operator
 from sampan.engine.eager.inplace import upload_beside
 from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir.types import Shape
@@ -52,6 +53,7 @@ def _meetings(
     return found
 
 
+@as_operator("sparse_conv3d")
 @postponable
 def _slid(
     keys: Tensor, values: Tensor, weight: Tensor | None, geometry: Any, keeps_sites: bool
