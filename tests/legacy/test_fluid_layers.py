@@ -73,6 +73,11 @@ CASES = {
     "argsort": (lambda m: L.argsort(m)[0], [M], np.sort(M)),
     "argmax": (L.argmax, [M], M.argmax(0)),
     "topk": (lambda m: L.topk(m, 1)[1], [M], M.argmax(1)[:, None]),
+    "cumsum_before_a_large_element": (
+        lambda v: L.cumsum(v, exclusive=True),
+        [np.array([1, 1e9, np.inf], "float32")],
+        np.array([0, 1, 1e9], "float32"),
+    ),
     "cumsum": (
         lambda m: L.cumsum(m, exclusive=True, reverse=True),
         [M],

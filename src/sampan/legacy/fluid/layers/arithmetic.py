@@ -137,8 +137,11 @@ def cumsum(
 ) -> Tensor:
     """Running sums along `axis`, by default the last; `exclusive` ones leave each element out."""
     axis = -1 if axis is None else axis
-    sums = x.flip(axis).cumsum(axis).flip(axis) if reverse else x.cumsum(axis)
-    return sums - x if exclusive else sums
+    sums = (x.flip(axis) if reverse else x).cumsum(axis)
+    if exclusive:  # by a shift, since subtracting a large element would lose the small ones
+        zeros = sampan.zeros_like(sampan.slice(sums, [axis], [0], [1]))
+        sums = sampan.concat([zeros, sampan.slice(sums, [axis], [0], [-1])], axis)
+    return sums.flip(axis) if reverse else sums
 
 
 def pow(x: Tensor, factor: Any = 1.0, name: str | None = None) -> Tensor:
