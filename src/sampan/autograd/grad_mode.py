@@ -11,8 +11,10 @@ from typing import Any
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import GradMode
 
+_MARKER = "__decorated_by__"  # the attribute under which a function has its switch
 
-def _in_mode(enabled: bool, function: Callable[..., Any]) -> Callable[..., Any]:
+
+def _in_mode(switch: Any, enabled: bool, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         with GradMode(enabled):
             return function(*args, **kwargs)
@@ -32,24 +34,26 @@ def _in_mode(enabled: bool, function: Callable[..., Any]) -> Callable[..., Any]:
             except BaseException as error:
                 resume, message = generator.throw, error
 
-    return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+    chosen = functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+    setattr(chosen, _MARKER, switch)
+    return chosen
 
 
 class _Switch:
     """One object may be entered again while it is open, and by several threads."""
 
+    DECORATED_BY_MARKER_ATTR = _MARKER
+
     _enabled: bool
     _outside: dict[int, list[bool]]  # for each thread, the modes to go back to
 
     def __new__(cls, func: Any = None) -> Any:
-        if func is not None:
-            return _in_mode(cls._enabled, func)
         switch = super().__new__(cls)
         switch._outside = {}
-        return switch
+        return switch if func is None else switch(func)
 
     def __call__(self, func: Callable[..., Any]) -> Any:
-        return _in_mode(self._enabled, func)
+        return _in_mode(self, self._enabled, func)
 
     def clone(self) -> Any:
         """Another switch to the same mode."""
@@ -79,13 +83,15 @@ class enable_grad(_Switch):
 class set_grad_enabled:
     """Turn gradients on or off at once; as a block or a decorator, only for that."""
 
+    DECORATED_BY_MARKER_ATTR = _MARKER
+
     def __init__(self, mode: bool) -> None:
         self._mode = GradMode(bool(mode))
         self._mode.__enter__()
 
     def __call__(self, func: Callable[..., Any]) -> Any:
         self.__exit__()
-        return _in_mode(self._mode.enabled, func)
+        return _in_mode(self, self._mode.enabled, func)
 
     def clone(self) -> set_grad_enabled:
         """Another switch to the same mode, which turns it on at once."""

@@ -167,6 +167,8 @@ _HOMES = {
     "sampan.device._streams": """Event Stream StreamContext current_stream get_stream_from_external
         is_current_stream_capturing set_stream stream stream_guard""",
     "sampan.device._generator": "get_rng_state manual_seed manual_seed_all set_rng_state",
+    "sampan.tensor.methods": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor
+        FloatTensor HalfTensor IntTensor LongTensor ShortTensor""",
 }
 __getattr__, __dir__ = _lazy_names(
     __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
