@@ -14,8 +14,8 @@ CASES = all_cases()
 # Rows that read a weight's extent in Python, or whose weight or index must have a known shape.
 FIXED_WEIGHTS = r"layers.(batch_norm_N|layer_norm$)|windows.conv|gather_nd|scatter_nd_add|index_put"
 # Rows that read the input's own extents, or whose results' number or axes depend on them.
-FIXED_BATCH = r"^sparse\.|unstack|as_strided|affine_grid"
-FIXED_REST = r"unbind|layer_norm_bare|linalg.solve$|max_unpool2d|avg_pool2d_overhanging"
+FIXED_BATCH = r"^sparse\.|^experts|media.(colours|hue|warps)|unstack|as_strided|affine_grid"
+FIXED_REST = r"unbind|layer_norm_bare|linalg.solve$|max_unpool2d|avg_pool2d_overhanging|_cell$"
 
 
 def declared_shapes(name, arrays, unknown):

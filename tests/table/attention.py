@@ -101,6 +101,22 @@ CASES = [
         each_causally,
         ragged,
     ),
+    Case(
+        "unpadded",
+        lambda *xs: F.flash_attention.flash_attn_unpadded(*xs, 20, 25, 3**-0.5, causal=True)[0],
+        each_causally,
+        ragged,
+        gradients=1,
+    ),
+    Case(
+        "ragged_and_packed",
+        lambda x, ends: F.flash_attn_varlen_qkvpacked(
+            x, ends, ends, 200, 200, 0.5, causal=True, varlen_padded=False
+        )[0],
+        lambda x, ends: each_causally(x[:, 0], x[:, 1], x[:, 2], ends, ends),
+        lambda d: [d.normal(d.rows, 3, 2, 4), np.array([0, 1, d.rows])],
+        gradients=1,
+    ),
     Case("hidden_rows", F.flashmask_attention, outside_ranges, with_hidden_rows),
     Case("sparse", F.sparse_attention, banded, with_band),
 ]

@@ -120,6 +120,13 @@ def yolo_loss(x):
     return ops.yolo_loss(x, boxes, labels, ANCHORS.ravel().tolist(), [1, 2], 2, 0.2, 8, scores)
 
 
+def decoded(codes):
+    sides = BOXES[:, 2:] - BOXES[:, :2]
+    centre = BOXES[:, :2] + sides * (0.5 + 0.1 * codes[..., :2])
+    half = sides * np.exp(0.2 * codes[..., 2:]) / 2
+    return np.concatenate([centre - half, centre + half], -1)
+
+
 CASES = [
     Case("roi_align", pooled(ops.roi_align), by_bin(aligned_bin), features),
     Case(
@@ -142,6 +149,14 @@ CASES = [
         ),
         deformable,
         deformable_inputs,
+    ),
+    Case(
+        "box_coder",
+        lambda codes: ops.box_coder(
+            paddle.to_tensor(BOXES, codes.dtype), [0.1, 0.1, 0.2, 0.2], codes, "decode_center_size"
+        ),
+        decoded,
+        lambda d: [d.normal(d.rows, 4, 4)],
     ),
     Case("yolo_loss", yolo_loss, yolo, lambda d: [d.normal(1, 14, 3, 3) / 2]),
 ]

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy
 
+import sampan as paddle
 from sampan import distribution as D
 from table import Case
 
@@ -59,7 +60,132 @@ def sticks(x):
     return pieces, np.log(pieces[:, :-1] * (1 - shares)).sum(1)
 
 
+def cauchy(loc, scale, x):
+    p = D.Cauchy(loc, scale)
+    return p.log_prob(x), p.cdf(x), p.entropy()
+
+
+def cauchy_reference(loc, scale, x):
+    p = scipy.stats.cauchy(loc, scale)
+    return p.logpdf(x), p.cdf(x), p.entropy()
+
+
+def continuous_bernoulli(p, x):
+    made = D.ContinuousBernoulli(p)
+    return made.log_prob(x), made.cdf(x), made.icdf(x), made.entropy()
+
+
+def continuous_bernoulli_reference(p, x):
+    rate = -scipy.special.logit(p)
+    same = scipy.stats.truncexpon(rate, 0, 1 / rate)
+    return same.logpdf(x), same.cdf(x), same.ppf(x), same.entropy()
+
+
+def normalized(x):
+    return x / x.sum(-1)[:, None]
+
+
+def over_classes(weights, x):
+    first, counts = (x[:, 0] > 9).astype("int64")[:, None], (x[0] * 0 + 1).detach()
+    p, trials = D.Categorical(weights), D.Multinomial(3, weights)
+    shares = D.Dirichlet(weights).log_prob(normalized(x))
+    return p.entropy(), p.log_prob(first), shares, trials.log_prob(counts), trials.entropy()
+
+
+def over_classes_reference(weights, x):
+    n, p = x.shape[1], normalized(weights)
+    trials = scipy.stats.multinomial(n, p)
+    return (
+        scipy.stats.entropy(np.exp(weights), axis=1),
+        np.log(p[:, :1]),
+        np.array(list(map(scipy.stats.dirichlet.logpdf, normalized(x), weights))),
+        trials.logpmf(np.ones(n)),
+        trials.entropy(),
+    )
+
+
+def divergences(a, b, c, d):
+    kinds = D.Normal, D.Laplace, D.Cauchy, D.Gamma, D.Beta
+    return [D.kl_divergence(kind(a, b), kind(c, d)) for kind in kinds]
+
+
+def divergences_reference(a, b, c, d):
+    psi, gamma, beta = scipy.special.psi, scipy.special.gammaln, scipy.special.betaln
+    gap = abs(a - c)
+    return (
+        np.log(d / b) + (b**2 + gap**2) / (2 * d**2) - 0.5,
+        np.log(d / b) + (gap + b * np.exp(-gap / b)) / d - 1,
+        np.log(((b + d) ** 2 + gap**2) / (4 * b * d)),
+        (a - c) * psi(a) - gamma(a) + gamma(c) + c * np.log(b / d) + a * (d - b) / b,
+        beta(c, d)
+        - beta(a, b)
+        + (a - c) * psi(a)
+        + (b - d) * psi(b)
+        + (c + d - a - b) * psi(a + b),
+    )
+
+
+def bijections(x, a):
+    chain = D.ChainTransform([D.AffineTransform(a, -a), D.ExpTransform()])
+    every = D.SigmoidTransform(), D.TanhTransform(), D.PowerTransform(a), chain
+    return [y for t in every for y in (t.forward(x), t.inverse(x), t.forward_log_det_jacobian(x))]
+
+
+def bijections_reference(x, a):
+    s, t = scipy.special.expit(x), np.tanh(x)
+    return (
+        *(s, scipy.special.logit(x), np.log(s * (1 - s))),
+        *(t, np.arctanh(x), np.log(1 - t * t)),
+        *(x**a, x ** (1 / a), np.log(a * x ** (a - 1))),
+        *(np.exp(a - a * x), 1 - np.log(x) / a, np.log(a) + a - a * x),
+    )
+
+
+def correlation_factor(r):
+    rows = [paddle.stack([r * 0 + 1, r * 0], -1), paddle.stack([r, (1 - r * r).sqrt()], -1)]
+    return paddle.stack(rows, -2)
+
+
 CASES = [
+    Case("cauchy", cauchy, cauchy_reference, drawn(REAL, POSITIVE, REAL), gradients=1),
+    Case(
+        "continuous_bernoulli",
+        continuous_bernoulli,
+        continuous_bernoulli_reference,
+        drawn((0.1, 0.4), UNIT),
+        gradients=1,
+    ),
+    Case(
+        "over_classes",
+        over_classes,
+        over_classes_reference,
+        lambda d: [d.uniform(0.5, 3, d.pick(2, 40), 3), d.uniform(0.2, 0.8, d.pick(2, 40), 3)],
+        gradients=1,
+    ),
+    Case("divergences", divergences, divergences_reference, drawn(*[POSITIVE] * 4), gradients=1),
+    Case("bijections", bijections, bijections_reference, drawn(UNIT, POSITIVE), gradients=1),
+    Case(
+        "quantiles_of_independent_axes",
+        lambda s, x: (
+            D.Laplace(x, s).icdf(x),
+            D.Exponential(s).icdf(x),
+            D.Independent(D.Normal(s, s), 1).log_prob(x),
+        ),
+        lambda s, x: (
+            scipy.stats.laplace.ppf(x, x, s),
+            scipy.stats.expon.ppf(x, 0, 1 / s),
+            scipy.stats.norm.logpdf(x, s, s).sum(1),
+        ),
+        drawn(POSITIVE, UNIT),
+        gradients=1,
+    ),
+    Case(
+        "lkj_cholesky",
+        lambda eta, r: D.LKJCholesky(2, eta[0, 0]).log_prob(correlation_factor(r)),
+        lambda eta, r: scipy.stats.beta.logpdf(r, eta[0, 0], eta[0, 0], -1, 2),
+        drawn(POSITIVE, UNIT),
+        gradients=1,
+    ),
     family("normal", D.Normal, lambda m, s: ("norm", m, s), REAL, POSITIVE, REAL),
     family(
         "lognormal", D.LogNormal, lambda m, s: ("lognorm", s, 0, np.exp(m)), REAL, UNIT, POSITIVE

@@ -100,6 +100,34 @@ CASES = [
         lambda d: [d.normal(d.rows, 4), d.normal(4, 3), d.normal(3, 4)],
         gradients=1,
     ),
+    Case(
+        "residuals",
+        lambda x, r, w, b: (
+            F.fused_dropout_add(x, r, 0.25, False, "downscale_in_infer"),
+            F.fused_bias_dropout_residual_layer_norm(x, r, b, w, b, 0.0, 0.1),
+            F.fused_rms_norm_ext(x, w, 0.1)[0],
+        ),
+        lambda x, r, w, b: (0.75 * x + r, _standard(x + b + r) * w + b, _rms(x) * w),
+        _rows,
+        gradients=1,
+    ),
+    Case(
+        "linear_activation",
+        lambda x, w, b: F.fused_linear_activation(x, w, b, trans_y=True, activation="relu"),
+        lambda x, w, b: np.maximum(x @ w.T + b, 0),
+        lambda d: [d.normal(d.rows, 3), d.normal(4, 3), d.normal(4)],
+        gradients=1,
+    ),
+    Case(
+        "masked_softmax",
+        lambda x, mask: (
+            paddle.incubate.softmax_mask_fuse(x, mask),
+            paddle.incubate.identity_loss(x, "mean"),
+        ),
+        lambda x, mask: (softmax(x + mask, -1), x.mean()),
+        lambda d: [d.normal(2, 2, d.rows, 4), d.normal(2, 1, d.rows, 4)],
+        gradients=1,
+    ),
     Case("attention", _attention, _attended, lambda d: [d.normal(1, d.rows, 4)], gradients=1),
     Case(
         "causal_softmax",

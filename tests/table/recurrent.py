@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.special import expit
 
+from sampan import nn
 from sampan.nn.functional.recurrent import recur
 from table import Case
 
@@ -53,7 +54,28 @@ def case(mode, reverse=False, ragged=False, narrow=False):
     return Case(name, function, lambda *xs: one_by_one(mode, reverse, *spread(xs)), inputs)
 
 
+def cell_case(mode, kind):
+    """The same sequences, through a cell that `RNN` steps."""
+    whole = case(mode)
+
+    def function(x, h, *rest):
+        states, weights = ((h, rest[0]), rest[1:]) if mode == "LSTM" else (h, rest)
+        cell = kind(x.shape[2], h.shape[1])
+        for name, weight in zip(
+            [name for name, _ in cell.named_parameters()], weights, strict=True
+        ):
+            delattr(cell, name)
+            vars(cell)[name] = weight
+        y, states = nn.RNN(cell, time_major=True)(x, states)
+        return y, *(states if mode == "LSTM" else [states])
+
+    return Case(f"{whole.name}_cell", function, whole.expected, whole.inputs, gradients=1)
+
+
 CASES = [
+    cell_case("RNN_TANH", nn.SimpleRNNCell),
+    cell_case("GRU", nn.GRUCell),
+    cell_case("LSTM", nn.LSTMCell),
     case("RNN_TANH"),
     case("RNN_RELU", ragged=True),
     case("GRU", reverse=True, ragged=True),

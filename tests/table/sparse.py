@@ -107,6 +107,52 @@ CASES = [
         ),
         masked(STACK, NEXT_STACK),
     ),
+    Case(
+        "elementwise",
+        lambda x, m, y, n: dense(
+            sparse.add(coo(x, m), coo(y, n)),
+            sparse.divide(sparse.pow(coo(x, m), 3), 2.0),
+            F.leaky_relu(csr(y, n), 0.3),
+        ),
+        lambda x, m, y, n: (x * m + y * n, x**3 * m / 2, np.maximum(y, 0.3 * y) * n),
+        masked(STACK, STACK),
+        gradients=1,
+    ),
+    Case(
+        "scaled_products",
+        lambda x, m, y, n: (
+            sparse.mv(csr(x[0], m[0]), y[0, :, 0]),
+            sparse.addmm(x[0, :, : y.shape[2]], coo(x[0], m[0]), y[0], 0.5, 2.0),
+        ),
+        lambda x, m, y, n: (
+            (x * m)[0] @ y[0, :, 0],
+            0.5 * x[0, :, : y.shape[2]] + 2 * (x * m)[0] @ y[0],
+        ),
+        masked(STACK, NEXT_STACK),
+        gradients=1,
+    ),
+    Case(
+        "attention",
+        lambda x, m, y, n: F.attention(
+            x[None], y[None], y[None], m[..., : m.shape[1]].to_sparse_csr()
+        )[0],
+        lambda x, m, y, n: softmax(x @ y.mT / x.shape[2] ** 0.5, m[..., : m.shape[1]]) @ y,
+        masked(STACK, STACK),
+        gradients=1,
+    ),
+    Case(
+        "convolutions_3d",
+        lambda x, m, w, b: [
+            y[:, 0]
+            for y in dense(
+                F.conv3d(coo(x[:, None], m[:, None]), w[None], b, 2, [0, 1, 1]),
+                F.subm_conv3d(coo(x[:, None], m[:, None]), w[None], b),
+            )
+        ],
+        convolutions,
+        image,
+        gradients=1,
+    ),
     Case("softmax", lambda x, m: F.softmax(csr(x, m)).to_dense(), softmax, masked(STACK)),
     Case(
         "convolutions",

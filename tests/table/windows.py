@@ -254,6 +254,13 @@ CASES = [
         lambda d: [d.distinct(*shape_of(d, d.pick(2, 70), 2))],
     ),
     Case(
+        "fractional_max_pool3d",
+        lambda x: F.fractional_max_pool3d(x, [1, 5, 8], random_u=0.3)[:, :, 0],
+        lambda x: fractional(x.max(2)),
+        lambda d: [d.distinct(1, d.pick(1, 9), 2, 7, 25)],
+        gradients=1,
+    ),
+    Case(
         "fractional_max_pool2d",
         lambda x: F.fractional_max_pool2d(x, [5, 8], random_u=0.3),
         fractional,

@@ -38,7 +38,7 @@ def _sampled_tensor(img: Tensor, places: np.ndarray, interpolation: str, fill: A
         return grid_sample(x, grid, interpolation, align_corners=False)
 
     result = sampled(planes).reshape([*img.shape[:-2], *places.shape[:2]])
-    if fill is not None and np.any(fill):
+    if fill is not None:  # even black: at the edges it is blended with what is already faded
         inside = sampled(upload(np.ones((1, 1, *whole)), planes.dtype))[0, 0]
         colour = upload(np.array(fill)[..., None, None], planes.dtype)
         result = result * inside + (1 - inside) * colour
