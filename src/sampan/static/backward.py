@@ -60,7 +60,11 @@ def gradients(
 
     The results are variables like any other, so they have gradients in their turn.
     """
-    return _gradients(targets, inputs, target_gradients, no_grad_set, keeps_rows=False)
+    found = _gradients(targets, inputs, target_gradients, no_grad_set, keeps_rows=False)
+    for gradient in found:
+        if gradient is not None:
+            gradient.stop_gradient = False  # as in Paddle, even where it is a constant
+    return found
 
 
 def _gradients(

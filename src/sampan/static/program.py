@@ -154,6 +154,7 @@ class Program:
         self.edits = 0
         self.externals: dict[int, Symbol] = {}  # by the id of the real tensor
         self.rates: dict[Any, Rate] = {}  # by optimizer
+        self.widened: list[Symbol] = []  # of tensor arrays, each time that one loses a known extent
         self._current = Block(self)
         self._seed, self._generator = 0, default_generator
 

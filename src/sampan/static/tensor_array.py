@@ -66,6 +66,8 @@ class TensorArray(Sequential):
                 f"{before} and {x._type}"
             )
         self.item_type = covering(before, plain(x._type))
+        if self.item_type is not before:
+            builder.default_main_program().widened.append(self.elements._storage.trace)
         padding = paddle.ones([_MOST_AXES - x.ndim], "int64")
         row = paddle.concat([paddle.shape(x).astype("int64"), padding]) if x.ndim else padding
         return x.reshape([-1]), row.reshape([1, _MOST_AXES])

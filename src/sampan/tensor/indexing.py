@@ -24,7 +24,7 @@ from sampan.engine.runtime.devices import ACCELERATORS
 from sampan.tensor.arguments import as_number
 from sampan.tensor.attach import extends_tensor
 from sampan.tensor.creation import copy_of
-from sampan.tensor.postponing import NotYetKnown, Symbolic, known, postponed
+from sampan.tensor.postponing import NotYetKnown, Symbolic, known, postponed, tracer
 
 _ALL = (None, None, None)
 _BOUNDS = Bounds("indexing")
@@ -218,8 +218,11 @@ def _with_items_set(x: Tensor, index: Any, value: Any) -> Tensor:
 
 
 def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
-    """A copy of `x` after `x[index] = value`."""
-    return _with_items_set(x, index, value)
+    """`x` after `x[index] = value`. In a static program that is a copy, and `x` stays as it is."""
+    if this_thread.trace.builder is not None and not tracer():
+        return _with_items_set(x, index, value)
+    x[index] = value
+    return x
 
 
 @extends_tensor

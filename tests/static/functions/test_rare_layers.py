@@ -37,6 +37,9 @@ def test_setitem_leaves_its_input_alone(run):
     y = static.setitem(x, (slice(None), [0, 2]), 7.0)
     found = run([x, y, *static.gradients(y, x)], x=X)
     assert_allclose(found, [X, [[7, 2, 7], [7, 0.25, 7]], [[0, 1, 0]] * 2])
+    with static.builder.dynamic_mode():
+        x = paddle.zeros([2])
+        assert static.setitem(x, 0, 1.0) is x and x.tolist() == [1, 0]
 
 
 def test_assert_shows_its_data(run):
@@ -126,3 +129,9 @@ def test_metrics_pass_over_a_batch_whose_tag_weight_is_zero(run):
         auc, *found = run([area, *sums], **feeds)
     assert auc == 1
     assert_allclose(np.ravel(found), [0.26, 1, 1.8, 2.436044, 2, 4], 1e-6)
+
+
+def test_a_padding_row_is_zeroed_by_the_startup_program_alone(run):
+    layer = paddle.nn.Embedding(3, 2, padding_idx=1, weight_attr=Constant(1.0))
+    assert static.default_main_program().num_ops() == 0
+    assert_allclose(run(layer.weight)[0], [[1, 1], [0, 0], [1, 1]])

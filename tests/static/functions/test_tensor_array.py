@@ -66,6 +66,26 @@ def test_a_loop_fills_an_array_and_gradients_flow_back(run, passed):
         np.testing.assert_allclose(gradient, sum((k + 1) * X**k for k in range(n)))
 
 
+def test_a_loop_reads_the_shapes_that_its_earlier_rounds_wrote(run):
+    array = create_array("float32", [static.data("x", [2, 3])])
+
+    def body(i):
+        array.append(array[-1].t())
+        return i + 1
+
+    static.nn.while_loop(lambda i: i < 2, body, [index(0)])
+    np.testing.assert_array_equal(run(array[2], x=X)[0], X)
+
+
+def test_a_branch_adds_a_number(run):
+    x, flag, array = rows(), static.data("flag", [], "bool"), create_array("float32")
+    array.append(x.sum())
+    static.nn.cond(flag, lambda: array.append(x.square().sum()))
+    (slope,) = static.gradients(paddle.stack(array).sum() + array[0], x)
+    for taken in (0, 1):
+        np.testing.assert_allclose(run(slope, x=X, flag=bool(taken))[0], 2 + taken * 2 * X)
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_items_join_along_an_axis_in_which_they_differ(run, axis):
     whole = np.arange(5**3, dtype="float32").reshape(5, 5, 5)

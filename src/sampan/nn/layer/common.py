@@ -10,6 +10,7 @@ from sampan.engine.ops import movement
 from sampan.framework.framework import dtype_or_default, get_default_dtype
 from sampan.nn.functional import common
 from sampan.nn.functional.input import embedding, padding_row
+from sampan.nn.initializer import Initializer
 from sampan.nn.layer.configured import Configured, another_name
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.padding import *  # noqa: F403  Paddle keeps these here
@@ -96,6 +97,16 @@ class Bilinear(Layer):
         )
 
 
+class _ZeroRow(Initializer):
+    """As an initializer, so that in static mode the startup program does it, and not each run."""
+
+    def __init__(self, row: int) -> None:
+        self._row = row
+
+    def forward(self, var: Tensor, block: Any = None) -> None:
+        overwrite(var, movement.set_slice(detached(var), 0, index=(self._row,)))
+
+
 class Embedding(Layer):
     """A table of vectors that integers look up."""
 
@@ -130,7 +141,7 @@ class Embedding(Layer):
         if _weight is None:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             if row is not None:
-                overwrite(self.weight, movement.set_slice(detached(self.weight), 0, index=(row,)))
+                _ZeroRow(row)(self.weight)
         elif _weight.shape == self._size:
             self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)
         else:

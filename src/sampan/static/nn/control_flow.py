@@ -12,6 +12,7 @@ from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import TensorType
+from sampan.static import builder
 from sampan.static.calls import covering, filled, taken_apart
 from sampan.static.nn.blocks import Blocks
 from sampan.static.nn.callbacks import Assert as Assert
@@ -216,11 +217,15 @@ def while_loop(
         return results
 
     blocks, types = Blocks(), [plain(x._type) for x in start]
+    outer = builder.current_block()
     while True:
+        count = len(outer.program.widened)
         blocks.build(lambda *tensors: [_tested(cond, filled(nest, tensors))], types)
         found = blocks.build(step, types)
         wider = _covering("while_loop: a variable and its next value", types, found)
-        if all(map(TensorType.matches, wider, types)):
+        # A later round would read from an outer array what this one has written to it.
+        stale = any(outer.find(symbol) is not None for symbol in outer.program.widened[count:])
+        if not stale and all(map(TensorType.matches, wider, types)):
             repeat = functools.partial(_repeat, len(start))
             return filled(nest, blocks.append("while", repeat, start, types))
         blocks.discard()
