@@ -56,3 +56,8 @@ def test_set_grad_enabled_acts_at_once():
 def test_each_thread_has_its_own_mode():
     with paddle.no_grad(), ThreadPoolExecutor(1) as pool:
         assert pool.submit(paddle.is_grad_enabled).result()
+
+
+def test_a_decorated_function_knows_its_switch():
+    for switch in (paddle.no_grad(), paddle.enable_grad(), paddle.set_grad_enabled(True)):
+        assert getattr(switch(lambda: None), switch.DECORATED_BY_MARKER_ATTR) is switch
