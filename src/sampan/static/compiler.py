@@ -66,7 +66,8 @@ def _drawing(program: Program) -> str:
     """The outermost block in Graphviz's language, with an arrow for each variable that is read."""
     from sampan.device.cuda._dot import _label
 
-    lines, sources = [], {}
+    lines: list[str] = []
+    sources: dict[Any, str] = {}  # the node that gives each symbol its value
     for number, operator in enumerate(program.global_block().ops):
         node = f"op_{number}"
         lines.append(f"{node} [shape=box, label={_label(operator.type, operator.line)}]")

@@ -77,7 +77,7 @@ def _is_minimized(pair: tuple[Any, ...]) -> bool:
     return any(isinstance(x, Operator) for x in updates)
 
 
-def _flattened(fetches: Any, prunes: bool) -> Iterator[Tensor | str | Operator]:
+def _flattened(fetches: Any, prunes: bool) -> Iterator[Any]:
     if isinstance(fetches, Tensor | str) or (prunes and isinstance(fetches, Operator)):
         yield fetches
     elif type(fetches) is tuple and _is_minimized(fetches):
