@@ -283,7 +283,7 @@ def cuStreamBeginCapture(handle, mode: int):
     require(stream is not stream.gpu.default, m.CAPTURE_UNSUPPORTED)
     require(stream.capture is None, m.ILLEGAL_STATE)
     require(0 <= mode <= _RELAXED, INVALID_VALUE)
-    stream.capture = m.state.capture = m.Capture(stream, mode == _RELAXED)
+    stream.capture = m.state.capture = m.Capture(stream)
     stream.nodes = frozenset()
 
 

@@ -163,8 +163,8 @@ class Point:
 
 
 class Capture:
-    def __init__(self, origin, is_relaxed):
-        self.origin, self.is_relaxed = origin, is_relaxed
+    def __init__(self, origin):
+        self.origin = origin
         self.streams, self.is_valid = [origin], True
         self.nodes = []  # each is some work, and the numbers of those that it follows
 
@@ -254,8 +254,8 @@ def stream_of(handle):
 
 
 def unsafe():
-    """For the calls that a thread may not make while it is capturing."""
-    if state.capture is not None and not state.capture.is_relaxed:
+    """For the calls that a thread may not make while it is capturing: here, in any mode."""
+    if state.capture is not None:
         state.capture.refuse(CAPTURE_UNSUPPORTED)
 
 

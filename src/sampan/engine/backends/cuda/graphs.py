@@ -113,7 +113,8 @@ class _Graph:
         return parts
 
     def _instantiate(self) -> None:
-        gpu, mode = self.gpu, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        # Relaxed, since cuBLAS may set something up when it first meets a shape.
+        gpu, mode = self.gpu, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         with streams.lock:
             gpu.destroy_dropped_graphs()
             lanes = [gpu.lane() for _ in self.scratch]
