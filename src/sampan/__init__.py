@@ -26,7 +26,7 @@ _HOMES = {
     "sampan.base.data_feeder": "check_shape",
     "sampan.compat.proxy": "disable_compat enable_compat use_compat_guard",
     "sampan.device": """CPUPlace CUDAPinnedPlace CUDAPlace CustomPlace Event Stream XPUPlace
-        device_guard get_default_device get_device set_default_device
+        IPUPlace device_guard get_default_device get_device set_default_device
         get_cudnn_version is_compiled_with_cinn is_compiled_with_cuda
         is_compiled_with_custom_device is_compiled_with_distribute is_compiled_with_ipu
         is_compiled_with_rocm is_compiled_with_xpu set_device NPUPlace is_compiled_with_npu""",

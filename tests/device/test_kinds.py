@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import sampan as paddle
@@ -50,3 +52,22 @@ def test_an_absent_device_says_how_to_get_one(device, option):
 def test_what_names_no_device_is_refused(text):
     with pytest.raises(ValueError, match="KIND:N"):
         settings.parse_virtual(text)
+
+
+def test_the_other_spellings_of_paddle_device(capsys):
+    assert paddle.cuda.LongTensor([1.5]).dtype == paddle.device.LongTensor().dtype == paddle.int64
+    assert paddle.XPUPlace(dev_id=1).get_device_id() == 1 and paddle.IPUPlace().is_ipu_place()
+    paddle.device.cuda.memory_summary()
+    assert f"{paddle.device.memory_allocated():,}" in capsys.readouterr().out
+
+
+def test_nvtx_ranges_nest_in_a_profile(tmp_path):
+    with paddle.profiler.Profiler(on_trace_ready=lambda _: None) as profiler:
+        for name in ("outer", "inner"):
+            paddle.cuda.nvtx.range_push(name)
+        for _ in range(3):
+            paddle.cuda.nvtx.range_pop()
+    profiler.export(str(tmp_path / "trace.json"))
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    times = {event["name"]: event.get("dur") for event in events}
+    assert times["outer"] > times["inner"]

@@ -49,4 +49,5 @@ def is_initialized() -> bool:
     return is_available()
 
 
-__getattr__, __dir__ = _lazy_names(__name__, {})
+_BORROWED = ["nvtx", "ipc_collect", *_device._TYPED_TENSORS.split()]
+__getattr__, __dir__ = _lazy_names(__name__, dict.fromkeys(_BORROWED, "sampan.device"))

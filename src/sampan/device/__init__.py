@@ -12,6 +12,7 @@ from sampan.device.place import (
     CUDAPinnedPlace,
     CUDAPlace,
     CustomPlace,
+    IPUPlace,
     NPUPlace,
     Place,
     XPUPlace,
@@ -138,7 +139,7 @@ def is_compiled_with_npu() -> bool:
 
 def is_compiled_with_ipu() -> bool:
     """Whether IPUs can be used."""
-    return False
+    return "ipu" in get_all_device_type()
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
@@ -158,8 +159,10 @@ def is_compiled_with_distribute() -> bool:
     return is_available()
 
 
+_TYPED_TENSORS = """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor
+    HalfTensor IntTensor LongTensor ShortTensor"""
 _HOMES = {
-    "sampan.device._memory": """empty_cache max_memory_allocated max_memory_reserved
+    "sampan.device._memory": """empty_cache ipc_collect max_memory_allocated max_memory_reserved
         memory_allocated memory_reserved reset_max_memory_allocated reset_max_memory_reserved
         reset_peak_memory_stats""",
     "sampan.device._properties": """get_device_capability get_device_name get_device_properties
@@ -167,8 +170,7 @@ _HOMES = {
     "sampan.device._streams": """Event Stream StreamContext current_stream get_stream_from_external
         is_current_stream_capturing set_stream stream stream_guard""",
     "sampan.device._generator": "get_rng_state manual_seed manual_seed_all set_rng_state",
-    "sampan.tensor.methods": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor
-        FloatTensor HalfTensor IntTensor LongTensor ShortTensor""",
+    "sampan.tensor.methods": _TYPED_TENSORS,
 }
 __getattr__, __dir__ = _lazy_names(
     __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
