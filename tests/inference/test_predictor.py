@@ -93,7 +93,9 @@ def test_other_ways_to_name_a_model(saved):
     in_memory = inference.Config()
     in_memory.set_model_buffer(program, len(program), weights, len(weights))
     for config in (in_memory, inference.Config(folder / "net.pdmodel", folder / "net.pdiparams")):
-        check(served(inference.create_predictor(config), image(8)), net, image(8))
+        with paddle.pir_utils.IrGuard():  # static mode makes no difference
+            found = served(inference.create_predictor(config), image(8))
+        check(found, net, image(8))
 
 
 def test_mistakes_are_named_and_the_predictor_goes_on(saved):

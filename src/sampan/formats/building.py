@@ -98,7 +98,7 @@ def choose(then: Any, otherwise: Any, condition: Tensor) -> list[Tensor]:
 def repeat(body: Any, condition: Tensor, *carried: Any) -> Sequence[Tensor]:
     """The function of a model's "while"."""
     while host_array(condition).item():
-        condition, *carried = body(*carried)  # type: ignore[assignment]
+        condition, *carried = body(*carried)
     return carried
 
 

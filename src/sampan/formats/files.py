@@ -178,7 +178,7 @@ def joined_arrays(arrays: dict[str, Array]) -> bytes:
 
 def read_folder(folder: Path, values: Sequence[Value]) -> dict[str, Array]:
     """The weights in a folder that has a file for each."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for value in values:
         if PurePath(value.name).is_absolute() or ".." in PurePath(value.name).parts:
             raise ValueError(

@@ -1,10 +1,4 @@
-"""Paddle 2's operators, as those of Paddle 3.
-
-Most differ only in names. An entry of `_RENAMED` gives the new operator, and then for each of its
-parameters the old inputs and attributes that may hold it, of which the first one present counts.
-A number among them is the default. Without an entry, `padding_idx` is looked for as `PaddingIdx`
-and as `padding_idx`.
-"""
+"""Paddle 2's operators, as those of Paddle 3. `old_names` lists those that need no code."""
 
 from __future__ import annotations
 
@@ -16,105 +10,10 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType, tensor_type
 from sampan.formats import wire
 from sampan.formats.model import Body, Op, Value
+from sampan.formats.old_names import BOUNDS, ELEMENTWISE, PLACE, RENAMED, SHAPE, VALUES
 from sampan.formats.operators import MEANINGS, Slot
-from sampan.formats.operators.networks import CONVOLUTIONS, RESIZINGS, TRANSPOSED_CONVOLUTIONS
+from sampan.formats.operators.networks import RESIZINGS
 
-_BOUNDS = "x=Input starts=StartsTensor|StartsTensorList|starts ends=EndsTensor|EndsTensorList|ends"
-_SHAPE = "shape=ShapeTensor|ShapeTensorList|shape"
-_PLACE = """x=Input starts=StartsTensorList|starts ends=EndsTensorList|ends
-    steps=StepsTensorList|steps"""
-_RESIZING = "data_format=data_layout scale_tensor=Scale scale=scale"
-_VALUES = "values=values|fp32_values|fp64_values|int32_values|int64_values|bool_values"
-_ELEMENTWISE = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum",
-    "min": "minimum", "pow": "elementwise_pow", "mod": "remainder", "floordiv": "floor_divide",
-}  # fmt: skip
-_RENAMED = {
-    **{f"elementwise_{old}": new for old, new in _ELEMENTWISE.items()},
-    **{
-        f"reduce_{name}": f"{name} axis=dim|0 keepdim=keep_dim dtype=out_dtype"
-        for name in ("all", "amax", "amin", "any", "max", "mean", "min", "prod", "sum")
-    },
-    **{name: f"{name} x=Input" for name in f"{CONVOLUTIONS} {TRANSPOSED_CONVOLUTIONS}".split()},
-    **{
-        f"{mode}_interp{v}": f"{mode}_interp {_RESIZING}" for mode in RESIZINGS for v in ("", "_v2")
-    },
-    **{f"{name}_v2": name for name in ("isfinite", "isinf", "isnan")},
-    **{
-        name: f"{name} data_format=data_layout"
-        for name in ("batch_norm", "group_norm", "sync_batch_norm")
-    },
-    **{
-        name: f"{name} kernel_size=ksize"
-        for name in ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index")
-    },
-    "arg_max": "argmax axis=axis|-1",
-    "arg_min": "argmin axis=axis|-1",
-    "assign_value": f"assign_value {_VALUES}",
-    "brelu": "hardtanh",
-    "cast": "cast dtype=out_dtype",
-    "concat": "concat axis=AxisTensor|axis|0",
-    "cumsum": "cumsum axis=axis|-1",
-    "deformable_conv": "deformable_conv x=Input",
-    "deformable_conv_v1": "deformable_conv x=Input",
-    "dropout": "dropout seed_tensor=Seed p=dropout_prob mode=dropout_implementation",
-    "einsum": "einsum x=Operands",
-    "expand": "tile repeat_times=ExpandTimes|expand_times_tensor|expand_times",
-    "expand_as_v2": "expand_as",
-    "expand_v2": "expand shape=Shape|expand_shapes_tensor|shape",
-    "eye": "eye rows=num_rows columns=num_columns",
-    "fill_any_like": "full_like value=value|0",
-    "fill_constant_batch_size_like": "full_batch_size_like x=Input",
-    "flatten_contiguous_range": "flatten",
-    "gaussian_random": f"gaussian {_SHAPE} dtype=dtype|5",
-    "gather": "gather axis=Axis|axis|0",
-    "grid_sampler": "grid_sample",
-    "hard_shrink": "hardshrink",
-    "hard_sigmoid": "hardsigmoid",
-    "hard_swish": "hardswish",
-    "increment": "increment value=step",
-    "index_select": "index_select axis=dim",
-    "leaky_relu": "leaky_relu negative_slope=alpha",
-    "linspace": "linspace number=Num",
-    "lod_array_length": "array_length array=X",
-    "lookup_table_v2": "embedding x=Ids weight=W",
-    "matmul_v2": "matmul transpose_x=trans_x transpose_y=trans_y",
-    "matrix_nms": "matrix_nms bboxes=BBoxes",
-    "mean": "mean_all",
-    **{f"multiclass_nms{v}": "multiclass_nms3 bboxes=BBoxes" for v in ("2", "3")},
-    "nms": "nms x=Boxes threshold=iou_threshold",
-    "one_hot_v2": "one_hot num_classes=depth_tensor|depth",
-    "pad3d": "pad3d pad_value=value",
-    "pow": "pow y=factor",
-    "put_along_axis": """put_along_axis x=Input indices=Index values=Value
-        include_self=Include_self""",
-    "randint": f"randint {_SHAPE}",
-    "read_from_array": "array_read array=X",
-    "repeat_interleave": "repeat_interleave axis=dim",
-    "reshape2": "reshape shape=ShapeTensor|Shape|shape",
-    "rnn": "rnn x=Input",
-    "roi_align": "roi_align boxes=ROIs boxes_num=RoisNum",
-    "roi_pool": "roi_pool boxes=ROIs boxes_num=RoisNum",
-    "roll": "roll shifts=ShiftsTensor|shifts",
-    "scale": "scale scale=ScaleTensor|scale|1",
-    "scatter": "scatter index=Ids",
-    "shape": "shape x=Input",
-    "shuffle_channel": "channel_shuffle groups=group",
-    "size": "numel x=Input",
-    "slice": f"slice {_BOUNDS}",
-    "softshrink": "softshrink threshold=lambda",
-    "squeeze2": "squeeze axis=axes|[]",
-    "sum": "add_n",
-    "take_along_axis": "take_along_axis x=Input indices=Index",
-    "tensor_array_to_tensor": "array_to_tensor array=X",
-    "tile": "tile repeat_times=RepeatTimes|repeat_times_tensor|repeat_times",
-    "top_k": "topk k=K|k|1",
-    "top_k_v2": "topk k=K|k|1",
-    "transpose2": "transpose perm=axis",
-    "uniform_random": f"uniform {_SHAPE} min=min|-1 max=max|1 dtype=dtype|5",
-    "unsqueeze2": "unsqueeze axis=AxesTensor|AxesTensorList|axes",
-    "where_index": "nonzero x=Condition",
-}
 # The names that a first result has.
 _RESULTS = (
     "Out",
@@ -128,7 +27,7 @@ _RESULTS = (
     "ParamOut",
 )
 # Attributes that Paddle 3 has dropped, with the one value that each may have.
-_FIXED = {
+_FIXED: dict[str, dict[str, Any]] = {
     "hard_swish": {"threshold": 6, "scale": 6, "offset": 3},
     "relu6": {"threshold": 6},
     "swish": {"beta": 1},
@@ -187,10 +86,10 @@ class OldOp:
         return self.step(kind, x.type.with_shape(shape), x=x, **args)
 
     def finish(self, entry: str, **given: Any) -> None:
-        """Add the operator of an entry like those of `_RENAMED`, with some arguments given."""
+        """Add the operator of an entry like those of `RENAMED`, with some arguments given."""
         kind, *renames = entry.split()
         meaning, sources = MEANINGS[kind], dict(rename.split("=") for rename in renames)
-        args = {}
+        args: dict[str, Any] = {}
         for slot in meaning.parameters + meaning.ignored:
             camel = slot.name.title().replace("_", "")
             if slot.name not in given:
@@ -237,7 +136,7 @@ def _for(*kinds: str) -> Callable[[Any], Any]:
     return register
 
 
-@_for(*(f"elementwise_{name}" for name in _ELEMENTWISE))
+@_for(*(f"elementwise_{name}" for name in ELEMENTWISE))
 def _elementwise(old: OldOp) -> None:
     """The operand with fewer axes lines up with the other from `axis` on."""
     x, y, axis = old.take("X"), old.take("Y"), old.attrs.get("axis", -1)
@@ -249,12 +148,12 @@ def _elementwise(old: OldOp) -> None:
             return z
         return old.reshaped("unsqueeze", z, z.type.shape + (1,) * extra, axis=[-1] * extra)
 
-    old.finish(_RENAMED[old.kind], x=lined_up(x), y=lined_up(y))
+    old.finish(RENAMED[old.kind], x=lined_up(x), y=lined_up(y))
 
 
-@_for(*(kind for kind in _RENAMED if kind.startswith("reduce_")))
+@_for(*(kind for kind in RENAMED if kind.startswith("reduce_")))
 def _reduce(old: OldOp) -> None:
-    old.finish(_RENAMED[old.kind], **{"axis": []} if old.attrs.get("reduce_all") else {})
+    old.finish(RENAMED[old.kind], **{"axis": []} if old.attrs.get("reduce_all") else {})
 
 
 @_for(*(f"{mode}_interp" for mode in RESIZINGS))
@@ -262,7 +161,7 @@ def _first_resizing(old: OldOp) -> None:
     scale = old.attrs.get("scale", 0.0)
     if scale > 0 and scale % 1:  # it would place its samples otherwise than its successor
         raise NotImplementedError(f"the scale {scale}")
-    old.finish(_RENAMED[old.kind], scale=[scale] * 2)
+    old.finish(RENAMED[old.kind], scale=[scale] * 2)
 
 
 @_for("matmul")
@@ -323,7 +222,7 @@ def _fill(old: OldOp) -> None:
         value = old.take("ValueTensor")
     else:
         value = old.step("full", tensor_type((), dtype), shape=[], value=value, dtype=dtype)
-    old.finish(f"full_with_tensor {_SHAPE}", value=value, dtype=dtype)
+    old.finish(f"full_with_tensor {SHAPE}", value=value, dtype=dtype)
 
 
 @_for("fill_zeros_like")
@@ -352,7 +251,7 @@ def _ending_backwards(old: OldOp, steps: str) -> None:
 @_for("strided_slice")
 def _strided_slice(old: OldOp) -> None:
     _ending_backwards(old, "strides")
-    old.finish(f"strided_slice {_BOUNDS} strides=StridesTensor|StridesTensorList|strides")
+    old.finish(f"strided_slice {BOUNDS} strides=StridesTensor|StridesTensorList|strides")
     if dropped := old.attrs.get("decrease_axis"):
         whole = Value(old.results[0].type.with_shape((UNKNOWN,) * old.take("Input").type.ndim))
         old.ops[-1].outputs = [whole]
@@ -363,9 +262,9 @@ def _strided_slice(old: OldOp) -> None:
 def _set_value(old: OldOp) -> None:
     _ending_backwards(old, "steps")
     if "ValueTensor" in old.inputs:
-        old.finish(f"set_value_with_tensor {_PLACE} values=ValueTensor")
+        old.finish(f"set_value_with_tensor {PLACE} values=ValueTensor")
     else:
-        old.finish(f"set_value {_PLACE} {_VALUES}")
+        old.finish(f"set_value {PLACE} {VALUES}")
 
 
 @_for("tril_triu")
@@ -434,7 +333,7 @@ def _translated(old: OldOp) -> list[Op]:
     if old.kind in _SPECIAL:
         _SPECIAL[old.kind](old)
     else:
-        old.finish(_RENAMED.get(old.kind, old.kind))
+        old.finish(RENAMED.get(old.kind, old.kind))
     if old.unread:
         raise NotImplementedError(f"the input {min(old.unread)}")
     return old.ops
@@ -443,7 +342,7 @@ def _translated(old: OldOp) -> list[Op]:
 def translate(old: OldOp) -> list[Op]:
     """The operators that do the same. What Sampan lacks stays one, under a name that it lacks."""
     label = old.kind
-    if old.kind in _SPECIAL or old.kind in _RENAMED or old.kind in MEANINGS:
+    if old.kind in _SPECIAL or old.kind in RENAMED or old.kind in MEANINGS:
         try:
             return _translated(old)
         except NotImplementedError as reason:

@@ -21,9 +21,8 @@ def _scalar(stored: Any) -> Any:
 
 def _attribute(stored: Any, names: Names) -> Any:
     field = wire.ATTRIBUTE_FIELDS[stored.kind]
-    read = {"text": bytes.decode, "variable": names.__getitem__, "scalar": _scalar}.get(
-        field.removesuffix("s"), lambda x: x
-    )
+    readers: dict[str, Any] = {"text": bytes.decode, "variable": names.get, "scalar": _scalar}
+    read = readers.get(field.removesuffix("s"), lambda x: x)
     data = getattr(stored, field)
     return list(map(read, data)) if field.endswith("s") else read(data)
 

@@ -12,6 +12,7 @@ from sampan.engine.eager import tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import TensorType
 from sampan.engine.runtime.buffers import Array
+from sampan.static.builder import dynamic_mode
 
 
 class DataType(enum.Enum):
@@ -59,7 +60,8 @@ class Tensor:
         if not isinstance(data, np.ndarray):
             raise TypeError(f"copy_from_cpu: expected an array, but got {type(data).__name__}")
         self._check(data.shape, data.dtype)
-        self._hold(tensor.upload(data))
+        with dynamic_mode():
+            self._hold(tensor.upload(data))
 
     def share_external_data(self, data: tensor.Tensor) -> None:
         """Use a tensor itself, with the values that it has at each run."""

@@ -173,7 +173,10 @@ class Predictor:
             trace.flush()
             return results
         key = tuple([x._type.shape for x in inputs])
-        replay = self._replays.pop(key, None) or _Replay(self._routine, inputs, self._device)
+        replay = self._replays.pop(key, None)
+        if replay is None:
+            release_pool()  # or else it would fill up with the inputs and outputs of past sizes
+            replay = _Replay(self._routine, inputs, self._device)
         self._replays[key] = replay
         if len(self._replays) > SIZES_KEPT:
             del self._replays[next(iter(self._replays))]

@@ -29,7 +29,7 @@ from sampan.tensor.postponing import NotYetKnown
 _CHEAP_ELEMENTS = 1 << 20
 # Each gives an unknown extent from the position of its input and its axis.
 _SIZES: list[Callable[[int, int], int]] = [
-    *(lambda position, axis, n=n: n for n in (224, 64, 3840, 16, 7, 2, 1)),  # type: ignore[misc]
+    *(lambda position, axis, n=n: n for n in (224, 64, 3840, 16, 7, 2, 1)),
     lambda position, axis: 32 * (axis + 2),
     lambda position, axis: 4 + axis + 2 * position * (axis > 0),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import textwrap
@@ -59,7 +60,8 @@ class StaticFunction:
             return self.dygraph_function(*args, **kwargs)
         function = self._programs.call if self._full_graph else self.dygraph_function
         if self._input_spec is None:
-            self._latest_call = nests.mapped(_without_values, (args, kwargs))
+            with contextlib.suppress(TypeError, RecursionError):  # a container of the user's own
+                self._latest_call = nests.mapped(_without_values, (args, kwargs))
         if _calls.inside:
             return function(*args, **kwargs)
         # Cuts at the edges make each call the same piece of work, whatever surrounds it.

@@ -41,7 +41,7 @@ for _rule, _names in {
     _in_common_dtype: "equal greater_equal greater_than less_equal less_than not_equal",
     _as_given: "isfinite isinf isnan",
 }.items():
-    OPERATION_RULES.update({name: functools.partial(_rule, name) for name in _names.split()})  # type: ignore[misc, arg-type]
+    OPERATION_RULES.update({name: functools.partial(_rule, name) for name in _names.split()})
 
 
 def _rounding(kind: str, w: Writer, x: Value) -> Value:

@@ -65,7 +65,8 @@ def _arange(w: Writer, start: Any, step: Any, *, count: Any, dtype: Any) -> Valu
 
 @for_call("arange")
 def _arange_call(w: Writer, start: Any, end: Any, step: Any, dtype: Any) -> Value:
-    return _range(w, *((0, start) if end is None else (start, end)), step, w.result.dtype)
+    start, end = (0, start) if end is None else (start, end)
+    return _range(w, start, end, step, w.result.dtype)
 
 
 @for_call("linspace")

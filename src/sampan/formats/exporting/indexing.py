@@ -7,7 +7,6 @@ from typing import Any
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.ir.views import inverse
-from sampan.engine.ops import rules
 from sampan.engine.ops.indexing import Bounds
 from sampan.engine.ops.movement import Index
 from sampan.formats.exporting.writer import (
@@ -27,7 +26,9 @@ _WRAPPING = Bounds("export")
 
 def _place(w: Writer, x: Value, index: Index) -> tuple[list[Any], list[int], list[int]]:
     """The axes, starts, ends and steps of an index; the axes that it drops; and those it adds."""
-    ranges, dropped, added, axis = [], [], [], 0
+    dropped: list[int] = []
+    added: list[int] = []
+    ranges, axis = [], 0
     for entry in index:
         if entry is None:
             added.append(axis - len(dropped) + len(added))
@@ -89,7 +90,7 @@ def _basic(w: Writer, x: Value, index: Any) -> tuple[Any, dict[int, Value]]:
     masks = [e.type.ndim - 1 for e in entries if type(e) is Value and e.type.dtype is dtypes.bool_]
     used = sum(e is not None and e is not Ellipsis for e in entries) + sum(masks)
     basic: list[Any] = []
-    picks = {}
+    picks: dict[int, Value] = {}
     for entry in entries:
         if entry is Ellipsis:
             basic += [_WHOLE] * (x.type.ndim - used)
@@ -215,7 +216,7 @@ def _spread_index(w: Writer, x: Value, index: Value, axis: int, bounds: Any) -> 
         m if a == axis or n == 1 else n if type(n) is int or m == 1 else w.integer("maximum", n, m)
         for a, (n, m) in enumerate(zip(own, given, strict=True))
     ]
-    whole = list(rules.with_extent(tuple(common), axis, own[axis]))
+    whole = [*common[:axis], own[axis], *common[axis + 1 :]]
     return w.expanded(x, whole), w.expanded(w.tensor(index, dtypes.int64), common)
 
 

@@ -26,7 +26,7 @@ def _window(x: Value, kernel: Shape, sliding: Sliding) -> dict[str, Any]:
         padding = tuple(sliding.widths(x.type.shape[2:], kernel))
     if padding == "SAME" and max(sliding.dilations) > 1:
         raise NotImplementedError("padding 'SAME', a dilation and unknown extents")
-    pairs = [(0, 0)] * len(lead) + ([(0, 0)] * len(kernel) if padding == "SAME" else list(padding))  # type: ignore[arg-type]
+    pairs = [(0, 0)] * len(lead) + ([(0, 0)] * len(kernel) if padding == "SAME" else list(padding))
     return {
         "kernel_size": lead + list(kernel),
         "strides": lead + list(sliding.strides),

@@ -57,8 +57,8 @@ class _Exporter:
     def _weight(self, symbol: Symbol) -> Weight:
         tensor = symbol.variable if symbol.external is None else symbol.external
         held = global_scope().peek(symbol.name) if symbol.external is None else tensor
-        wanted = self.with_values and held is not None
-        return Weight(not tensor.stop_gradient, np.asarray(host_array(held)) if wanted else None)  # type: ignore[arg-type]
+        array = host_array(held) if self.with_values and held is not None else None
+        return Weight(not tensor.stop_gradient, array)
 
     def _argument(self, x: Any) -> Any:
         if type(x) is Symbol:
@@ -191,13 +191,14 @@ class _Exporter:
                     self._argument, filled(function.arguments, view.operands)
                 )
                 function = function.function
+            kind = getattr(function, "name", "")
             if function is python.getitem:
                 x = CALL_RULES["with_items_set"](w, base, args[1], x)
-            elif function.name == "slice":  # type: ignore[union-attr]
+            elif kind == "slice":
                 x = OPERATION_RULES["set_value"](w, base, x, **attrs)
-            elif function.name == "transpose":  # type: ignore[union-attr]
+            elif kind == "transpose":
                 x = w.transposed(x, inverse(tuple(a % x.type.ndim for a in attrs["axes"])))
-            elif function.name in ("reshape", "flatten", "squeeze", "unsqueeze"):  # type: ignore[union-attr]
+            elif kind in ("reshape", "flatten", "squeeze", "unsqueeze"):
                 x = w.reshaped(x, w.extents(base))
             else:
                 raise NotImplementedError(f"a target that {view.type} made")

@@ -146,9 +146,9 @@ def uses_stored_statistics(is_test: bool, use_global_stats: bool, trainable: boo
     -> out -mean -variance -saved_mean -saved_variance -reserve:uint8""",
 )
 def _batch_norm(x: Tensor, *arguments: Any) -> Tensor:
-    *weights, momentum, epsilon, data_format, is_test, use_global_stats, trainable = arguments
-    training = not uses_stored_statistics(is_test, use_global_stats, trainable)
-    return F.batch_norm(x, *weights, training, momentum, epsilon, _layout(x, data_format))
+    mean, variance, scale, bias, momentum, epsilon, data_format, *phase = arguments
+    training, layout = not uses_stored_statistics(*phase), _layout(x, data_format)
+    return F.batch_norm(x, mean, variance, scale, bias, training, momentum, epsilon, layout)
 
 
 @means(
@@ -215,8 +215,8 @@ def _resize(
     if mode == "nearest" and align_corners:
         scaled = (int(n * f) for n, f in zip(x.shape[2 - last :], scale, strict=False))
         return _nearest_with_corners(x, size or list(scaled), 2 - last)
-    how = (list(size), None) if size else (None, scale)
-    return F.interpolate(x, *how, mode, align_corners, align_mode, _layout(x, data_format))
+    options = mode, align_corners, align_mode, _layout(x, data_format)
+    return F.interpolate(x, size or None, None if size else scale, *options)
 
 
 RESIZINGS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")

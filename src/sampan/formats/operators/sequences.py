@@ -35,13 +35,13 @@ def _rnn(
     """`weights` has the two matrices of each cell, and then the two biases of each."""
     ways, lasts = 2 if both_ways else 1, []
     lengths = None if lengths is None else lengths.astype("int64")
-    biases = weights[2 * ways * depth :] or [None] * len(weights)
+    biases: list[Any] = [*weights[2 * ways * depth :], *[None] * len(weights)]
     for layer in range(depth):
         x = F.dropout(x, dropout, training=not is_test) if layer else x
         outputs = []
         for way, cell in enumerate(range(layer * ways, (layer + 1) * ways)):
-            h, c = (*(state[cell] for state in firsts), None)[:2]
-            own = *weights[2 * cell : 2 * cell + 2], *biases[2 * cell : 2 * cell + 2]
+            h, c = firsts[0][cell], firsts[1][cell] if firsts[1:] else None
+            own = weights[2 * cell], weights[2 * cell + 1], biases[2 * cell], biases[2 * cell + 1]
             y, last = recur(x, h, c, *own, None, lengths, mode=mode, reverse=bool(way))
             outputs.append(y)
             lasts.append(last)

@@ -14,6 +14,6 @@ __getattr__, __dir__ = _old_names(
         f"{__name__}.nn": """BatchNorm Conv2D Conv2DTranspose Dropout Embedding Layer LayerNorm
             Linear Pool2D Sequential""",
     },
-    {"inference models are not supported": "TracedLayer"},
+    {"use paddle.jit.save": "TracedLayer"},
     dict.fromkeys(["checkpoint", "container", "layers"], __name__),
 )
