@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sampan import geometric
+from sampan import geometric, incubate
 from table import Case
 
 REDUCTIONS = ("sum", "mean", "max", "min")
@@ -30,11 +30,13 @@ CASES = [
         "messages",
         lambda x, y, src, dst: (
             geometric.send_u_recv(x, src, dst, "max"),
+            incubate.graph_send_recv(x, src, dst, "sum"),
             geometric.send_ue_recv(x, y, src, dst, "div", "mean", 40),
             geometric.send_uv(x, x[:, 0], src, dst, "mul"),
         ),
         lambda x, y, src, dst: (
             reduced(x[src], dst, len(x), "max"),
+            reduced(x[src], dst, len(x), "sum"),
             reduced(x[src] / y[:, None], dst, 40, "mean"),
             x[src] * x[dst, :1],
         ),

@@ -153,6 +153,23 @@ CASES = [
         image,
         gradients=1,
     ),
+    Case(
+        "creation",
+        lambda v: (
+            sparse.sparse_coo_tensor([[2, 0, 2]], v, [3, v.shape[1]], stop_gradient=False)
+            .coalesce()
+            .values(),
+            sparse.cast(
+                sparse.sparse_csr_tensor(
+                    [0, 2, 3], [0, 1, 0], v[:, 0], [2, 2], stop_gradient=False
+                ),
+                "int32",
+            ).to_dense(),
+        ),
+        lambda v: (np.stack([v[1], v[0] + v[2]]), np.append(v[:, 0], 0).reshape(2, 2)),
+        lambda d: [d.normal(3, d.columns)],
+        gradients=1,
+    ),
     Case("softmax", lambda x, m: F.softmax(csr(x, m)).to_dense(), softmax, masked(STACK)),
     Case(
         "convolutions",
