@@ -139,7 +139,7 @@ class _Loops:
     ) -> None:
         """Run `body` for a range of positions, counted through `loops` as if they were one."""
         if loops:
-            self._runs(scope, loops, begin, end, lambda *run: self._run(*run, body))
+            self._runs(scope, loops, begin, end, functools.partial(self._run, body=body))
         else:
             body(scope)
 

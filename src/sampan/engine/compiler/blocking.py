@@ -131,7 +131,7 @@ def product_tiling(
             if block_m > highest:
                 continue
             tasks = products * down * across
-            total = products * (m + packing_cost * down) * (n + 6 * across) * (k + 16)
+            total: float = products * (m + packing_cost * down) * (n + 6 * across) * (k + 16)
             total += 20_000 * tasks
             if threads > 1 and tasks > 1:
                 one = (min(block_m, m) + packing_cost) * (min(block_n, n) + 6) * (k + 16) + 20_000

@@ -223,7 +223,8 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         rows = [_Loop(parts, False, tuple([source.part_stride for source in sources])), *rows]
     loops = [*rows, *reduced, *columns]
 
-    operands, words = [], []
+    operands = []
+    words: list[int] = []
     moving = zip(*[loop.strides for loop in loops], strict=True)
     for (kind, dtype, head, _, tail, _), strides in zip(sources, moving, strict=True):
         operand, steps = _operand(kind, dtype, strides)
