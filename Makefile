@@ -24,6 +24,7 @@ test-cuda: setup
 TORCH ?= $(shell $(PYTHON) -c "import sys, torch; print(sys.executable)" 2>/dev/null)
 
 test-gpu: export PYTHONPATH := $(CURDIR)/src
+test-gpu: export CUDA_VISIBLE_DEVICES ?= 0,1
 test-gpu:
 	$(PYTHON) -m pytest --quiet tests/gpu
 	$(PYTHON) benchmarks/gpu.py $(addprefix --torch ,$(TORCH))

@@ -84,7 +84,7 @@ def test_events_tell_the_time_between_them(own_stream):
         (lambda: stream_guard(np.zeros(2)), TypeError, "Stream"),
         (lambda: paddle.device.set_stream(None), TypeError, "Stream"),
         (lambda: Stream().wait_event(Stream()), TypeError, "Event"),
-        (lambda: paddle.cuda.get_stream_from_external(1 << 40), ValueError, "no living"),
+        (lambda: paddle.cuda.get_stream_from_external(-1), ValueError, "no living"),
         (lambda: Event(interprocess=True), NotImplementedError, "interprocess"),
         (lambda: Stream().record_event().elapsed_time(Event()), RuntimeError, "enable_timing"),
     ],

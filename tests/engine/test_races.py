@@ -18,7 +18,9 @@ from sampan.engine.eager import ordering, recorder
 from sampan.engine.runtime import races
 from sampan.engine.runtime.races import RaceError
 
-needs_gpus = pytest.mark.skipif(not paddle.is_compiled_with_cuda(), reason="runs in the last test")
+needs_gpus = pytest.mark.skipif(
+    paddle.device.cuda.device_count() < 2, reason="runs in the last test"
+)
 
 
 @pytest.fixture(autouse=True)

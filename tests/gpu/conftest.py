@@ -1,5 +1,6 @@
 """These tests need a GPU: `make test-cuda` emulates one, and `make test-gpu` takes a real one."""
 
+import gc
 import os
 
 import pytest
@@ -10,6 +11,8 @@ EMULATED = "EMULATOR_FOLDER" in os.environ
 
 
 def pytest_configure(config):
+    if EMULATED:
+        gc.set_threshold(100_000)  # it keeps a great many closures, which each collection walks
     config.addinivalue_line("markers", "emulated: looks inside the emulated driver")
     config.addinivalue_line("markers", "two_gpus: needs them")
 

@@ -118,3 +118,16 @@ def test_a_step_in_python_is_replayed_without_a_graph(count):
     graph, y = capture(lambda: paddle.sort(x) * 2)
     graph.replay()
     assert (y.tolist(), replays) == ([2, 4, 6], [])
+
+
+def test_a_predictors_graph_leaves_earlier_inputs_and_results_alone(tmp_path, count):
+    layer, path = paddle.nn.Linear(4, 3), str(tmp_path / "model")
+    paddle.jit.save(layer, path, [paddle.static.InputSpec([2, 4])])
+    config = paddle.inference.Config(f"{path}.json", f"{path}.pdiparams")
+    config.enable_use_gpu(100, 0)
+    predictor, replays = paddle.inference.create_predictor(config), count("cuGraphLaunch")
+    inputs = [paddle.full([2, 4], float(value)) for value in range(3)]
+    results = [predictor.run([x])[0] for x in inputs]
+    assert len(replays) == 3 and [(x * 1).mean().item() for x in inputs] == [0, 1, 2]
+    for x, y in zip(inputs, results, strict=True):
+        np.testing.assert_allclose(y.numpy(), layer(x).numpy(), rtol=1e-5)

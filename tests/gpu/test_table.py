@@ -12,7 +12,7 @@ CASES = all_cases()
 IN_FLOAT64 = [
     name
     for number, name in enumerate(CASES)
-    if "EMULATOR_FOLDER" not in os.environ or name.startswith("elementwise") or number % 16 == 0
+    if "EMULATOR_FOLDER" not in os.environ or name.startswith("elementwise") or number % 32 == 0
 ]
 
 

@@ -17,7 +17,7 @@ from sampan.engine.eager.autocast import Precision
 from sampan.engine.eager.capture import Capture
 from sampan.engine.eager.inplace import moved
 from sampan.engine.eager.ordering import unchecked
-from sampan.engine.eager.recorder import this_thread
+from sampan.engine.eager.recorder import settle, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.ops.elementwise import assign
@@ -48,11 +48,6 @@ def _serving(device: Device) -> Iterator[None]:
         devices.current = outside
 
 
-def _hand_over(source: Storage, target: Storage) -> None:
-    target.place(source.device)
-    target.hold(source.buffer, source.array, source.order)
-
-
 class _Replay:
     """A model's work for one size of input. Between runs it holds no data."""
 
@@ -73,13 +68,16 @@ class _Replay:
     def __call__(self, inputs: Tensors) -> Tensors:
         whole = [x if x._view is None else assign(x) for x in inputs]
         for x, inlet in zip(whole, self.inlets, strict=True):
-            tensor.host_array(x)
-            _hand_over(x._storage, inlet)
+            if x._storage.device.is_remote:
+                settle(x._storage)
+            else:
+                tensor.host_array(x)
+            inlet.borrow(x._storage)
         try:
             self.recording.replay()
             results = [Storage(outlet.type) for outlet in self.outlets]
             for outlet, result in zip(self.outlets, results, strict=True):
-                _hand_over(outlet, result)
+                result.borrow(outlet)
         finally:
             for storage in self.inlets + self.outlets:
                 storage.hold(None, None, None)

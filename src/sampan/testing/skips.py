@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from sampan.engine import settings
+from sampan.engine.runtime import devices
 
 _PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32", "*": sys.platform}
 _SECONDS = 30
@@ -51,7 +52,7 @@ def _read(source: str, folder: Path) -> str:
 
 def _rules(source: str, text: str) -> list[_Rule]:
     """Those for this platform and device."""
-    kind, rules = settings.virtual[0] if settings.virtual else "cpu", []
+    kind, rules = settings.virtual[0] if settings.virtual else devices.current.kind, []
     for number, line in enumerate(text.splitlines(), 1):
         entry, *reason = re.split(r"(?:^|\s)#", line, maxsplit=1)
         fields = entry.strip().split(maxsplit=2)

@@ -115,6 +115,17 @@ class Storage:
                 buffer, array = moved, None
         self.buffer, self.array, self.order = buffer, array, order
 
+    def borrow(self, source: Storage) -> None:
+        """Take the device and the launched value of a storage that neither of them will change.
+
+        On a real accelerator it is copied, since a graph goes on writing to the buffers it has met.
+        """
+        self.place(source.device)
+        if source.device.is_remote:
+            self.hold(source.memory().moved_to(source.device), source.array, source.order)
+        else:
+            self.hold(source.buffer, source.array, source.order)
+
     def _is_unplaced(self) -> bool:
         """Whether it is a result that was launched before its operation could `place` it."""
         return self.buffer is None and self.array is None and "device" not in vars(self)
