@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import reprlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from sampan.engine import settings
@@ -15,6 +15,8 @@ from sampan.engine.runtime import tuning_range
 from sampan.io.dataloader import _tuning as loader_tuning
 
 __all__ = ["set_config"]
+
+_MAX_BYTES = 1 << 20
 
 
 def _is_range(x: Any) -> bool:
@@ -57,7 +59,11 @@ def set_config(config: Mapping[str, Any] | str | os.PathLike[str] | None = None)
 
 def _read(path: str | os.PathLike[str], problems: list[str]) -> Mapping[str, Any]:
     try:
-        found = json.loads(Path(path).read_bytes())  # from bytes, it knows each UTF and its mark
+        with open(path, "rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MB")
+        found = json.loads(data)  # from bytes, it knows each UTF and its mark
     except OSError as error:
         cause = error.strerror or str(error)
     except json.JSONDecodeError as error:
@@ -65,6 +71,10 @@ def _read(path: str | os.PathLike[str], problems: list[str]) -> Mapping[str, Any
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         cause = f"line {line}: the text is not {error.encoding}"
+    except ValueError as error:
+        cause = str(error)
+    except RecursionError:
+        cause = "it is nested too deeply"
     else:
         if isinstance(found, dict):
             return found
@@ -78,7 +88,8 @@ def _sound_values(config: Mapping[str, Any], problems: list[str]) -> Iterator[tu
         if section not in _RULES:
             problems.append(f"{section!r} is not applied; the sections are {', '.join(_RULES)}")
         elif not isinstance(entries, Mapping):
-            problems.append(f"{section} is not applied: it must be a dict, but is {entries!r}")
+            shown = reprlib.repr(entries)
+            problems.append(f"{section} is not applied: it must be a dict, but is {shown}")
         else:
             rules = _RULES[section]
             for key, value in entries.items():
@@ -86,9 +97,8 @@ def _sound_values(config: Mapping[str, Any], problems: list[str]) -> Iterator[tu
                 if key not in rules:
                     problems.append(f"{name} is not applied; the keys are {', '.join(rules)}")
                 elif not rules[key][1](value):
-                    problems.append(
-                        f"{name} is not applied: it must be {rules[key][0]}, but is {value!r}"
-                    )
+                    wanted, shown = rules[key][0], reprlib.repr(value)
+                    problems.append(f"{name} is not applied: it must be {wanted}, but is {shown}")
                 else:
                     yield name, tuple(value) if isinstance(value, list) else value
 

@@ -20,6 +20,7 @@ from sampan.engine.runtime import devices
 
 _PLATFORMS = {"linux": "linux", "macos": "darwin", "windows": "win32", "*": sys.platform}
 _SECONDS = 30
+_MAX_BYTES = 4 << 20
 
 
 class _Rule(NamedTuple):
@@ -42,11 +43,14 @@ def _read(source: str, folder: Path) -> str:
         verified = urllib.request.HTTPSHandler(context=ssl.create_default_context())
         opener = urllib.request.build_opener(verified, _SecureRedirects)
         with opener.open(source, timeout=_SECONDS) as reply:
-            data = reply.read()
+            data = reply.read(_MAX_BYTES + 1)
     elif "://" in source:
         raise ValueError("an address must start with https://")
     else:
-        data = (folder / source).read_bytes()
+        with open(folder / source, "rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MB")
     return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
 
 
