@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= .venv/peers
 
-.PHONY: setup demo test test-cuda test-gpu lint bench
+.PHONY: setup demo test soak names test-cuda test-gpu lint bench
 
 setup: .venv/installed
 
@@ -28,6 +28,14 @@ test-gpu: export CUDA_VISIBLE_DEVICES ?= 0,1
 test-gpu:
 	$(PYTHON) -m pytest --quiet tests/gpu
 	$(PYTHON) benchmarks/gpu.py $(addprefix --torch ,$(TORCH))
+
+soak: setup
+	SAMPAN_TEST_PROGRAMS=250 $(BIN)/pytest --quiet --numprocesses 2 --soak --timeout 1800 \
+		tests/test_soak.py tests/formats/test_fuzzing.py tests/engine/test_random_programs.py \
+		tests/engine/test_guard_pages.py
+
+names: setup
+	$(BIN)/python tests/public_names.py --write
 
 lint: setup
 	$(BIN)/ruff check .

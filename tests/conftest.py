@@ -18,9 +18,9 @@ def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the long form of the tests")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("soak") and not item.config.getoption("soak"):
-        pytest.skip("part of make soak")
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("soak"):
+        items[:] = [item for item in items if not item.get_closest_marker("soak")]
 
 
 @pytest.fixture(scope="session")

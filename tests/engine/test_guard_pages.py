@@ -49,10 +49,21 @@ def test_fresh_memory_is_poisoned(guarded, compiled):
     assert np.isnan(x.numpy()).all(1).tolist() == [True, False, True, True]
 
 
-def sample(name, soak):
-    if not soak and zlib.crc32(name.encode()) % 24:
-        pytest.skip("part of make soak")
-    return CASES[name]
+def rows(*left_out):
+    """Every row in `make soak`, and one in 24 otherwise."""
+    marks = {name: pytest.mark.soak if zlib.crc32(name.encode()) % 24 else () for name in CASES}
+    chosen = [pytest.param(CASES[n], id=n, marks=marks[n]) for n in CASES if n not in left_out]
+    return pytest.mark.parametrize("case", chosen)
+
+
+def check(case, function, draw):
+    options = {"dtypes": ["float32"], "modes": ["dynamic"], "gradients": case.gradients > 0}
+    check_operation(function, case.expected, case.inputs(draw), **options)
+
+
+@rows()
+def test_operations_on_large_odd_shapes(case, guarded, compiled):
+    check(case, case.function, Draw(True))
 
 
 def scattered(x):
@@ -64,17 +75,9 @@ def scattered(x):
     return spread[..., ::-1, 1].transpose(axes)
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"movement.as_strided"}))  # views memory
-def test_operations_on_views(name, soak, guarded, compiled):
-    case = sample(name, soak)
-    check_operation(
-        lambda *xs: case.function(*map(scattered, xs)),
-        case.expected,
-        case.inputs(Draw(False)),
-        dtypes=["float32"],
-        modes=["dynamic"],
-        gradients=case.gradients > 0,
-    )
+@rows("movement.as_strided")  # which is about the memory itself
+def test_operations_on_views(case, guarded, compiled):
+    check(case, lambda *xs: case.function(*map(scattered, xs)), Draw(False))
 
 
 def outcome(case, arrays):
@@ -102,9 +105,8 @@ def edge_inputs(case):
         yield [x[1, 1, ...] for x in usual]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_operations_on_edge_shapes(name, soak, guarded, monkeypatch):
-    case = sample(name, soak)
+@rows()
+def test_operations_on_edge_shapes(case, guarded, monkeypatch):
     for arrays in edge_inputs(case):
         arrays = [x.astype("float32") if is_float(x) else x for x in arrays]
         monkeypatch.setattr(settings, "exec_mode", "reference")

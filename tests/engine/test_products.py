@@ -21,10 +21,11 @@ from sampan.engine.ir import dtypes
 pytestmark = pytest.mark.usefixtures("compiled")
 
 KINDS = [("float32", "native"), ("bfloat16", "native"), ("bfloat16", "avx2"), ("float16", "native")]
+KINDS += [("float32", "sse")]
 
 
 @pytest.fixture(params=KINDS, ids="-".join)
-def dtype(request, monkeypatch, require_isa):
+def dtype(request, guarded, monkeypatch, require_isa):
     name, isa = request.param
     require_isa(isa)
     monkeypatch.setattr(settings, "isa", isa)

@@ -1,6 +1,7 @@
 """Random programs with views, in-place writes and flushes give the reference's values."""
 
 import os
+import platform
 
 import guard_pages
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import sampan as paddle
 import sampan.nn.functional as F
 from sampan.engine import settings as engine
+from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
 from sampan.engine.ops.recurrence import recurrence
 
@@ -18,6 +20,10 @@ EXTENTS = (1, 2, 3, 4, 5, 8, 9, 19, 24, 40, 67, 131)
 FEW = EXTENTS[:8]
 LARGEST = 60_000
 STEPS = {}
+
+# This processor's vectors, and each narrower kind that it can run.
+WIDTH = target_for("native").vector_bytes if platform.machine() == "x86_64" else 0
+ISAS = ["native", *(isa for isa, width in (("avx2", 32), ("sse", 16)) if width < WIDTH)]
 
 
 def step(function):
@@ -310,10 +316,12 @@ def run(program, seed, mode, monkeypatch):
         max_size=30,
     ),
     seed=st.integers(0, 1 << 20),
+    isa=st.sampled_from(ISAS),
 )
-def test_compiled_programs_match_the_reference(side, program, seed):
+def test_compiled_programs_match_the_reference(side, program, seed, isa):
     seed = seed, guard_pages.SIDES.index(side)  # other programs for each side
     with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(engine, "isa", isa)
         expected = run(program, seed, "reference", monkeypatch)
         for mode in ("auto", "compiled"):
             for found, right in zip(run(program, seed, mode, monkeypatch), expected, strict=True):
