@@ -78,4 +78,4 @@ def test_files_have_the_large_operators_that_other_tools_know(tmp_path):
         found |= {op["#"] for op in program["regions"][0]["blocks"][0]["ops"]}
     wanted = "conv2d depthwise_conv2d batch_norm_ pool2d layer_norm softmax embedding rnn"
     assert found >= {f"1.{kind}" for kind in wanted.split()}
-    assert "1.rsqrt" not in found
+    assert not found & {"1.rsqrt", "1.assert"}

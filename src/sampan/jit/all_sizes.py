@@ -40,6 +40,14 @@ def _is_asked_by_user() -> bool:
     return not next(x for x in modules if not x.startswith("sampan.jit.")).startswith("sampan.")
 
 
+def _is_about_emptiness(extent: Extent) -> bool:
+    """Whether it only compares an axis's extent with 0, or with the mark for an unknown one."""
+    if extent.function not in (operator.eq, operator.ne):
+        return False
+    axis, number = extent.arguments
+    return type(axis.arguments[0]) is Symbol and type(number) is int and number <= 0
+
+
 class _AllSizes(Shapes):
     def __init__(
         self, program: Program, feeds: Sequence[Symbol], likely: int | None, branches: bool
@@ -106,6 +114,8 @@ class _AllSizes(Shapes):
         if not agreed:
             self.samples = list(itertools.compress(self.samples, (x == values[0] for x in values)))
             self.assumed.append(f"{extent!r} is {values[0]}")
+        if _is_about_emptiness(extent) and not _is_asked_by_user():
+            return values[0]  # not worth an operator that converters may lack
         holds = number_as_tensor(Extent(self, operator.eq, extent, values[0]))
         shown = [shape(symbol.variable) for symbol in extent.symbols]
         args = {"condition": Value(holds._type), "data": [Value(plain(x._type)) for x in shown]}
