@@ -38,6 +38,10 @@ def test_training_under_a_plain_mpiexec(start):
     assert done.stdout.count("checked") == 4
 
 
+def test_what_scripts_do_besides_the_plain_loop(launch):
+    assert launch(2, "habits.py").stdout.endswith("checked 2\n")
+
+
 def test_spawn(start):
     done = start(program="spawned.py")
     assert done.stdout == "checked\n" and not done.stderr
@@ -100,6 +104,7 @@ def assert_nothing_is_left(folder):
         ("is_killed", 137, "rank 1 was killed by SIGKILL"),
         ("exits", 7, "rank 1 failed with status 7"),
         ("leaves", 1, "RuntimeError: rank 1 has ended, and this rank is still waiting for it"),
+        ("runs_out", 1, "each for the other; all ranks must take as many steps"),
         ("stays_away", 1, "not all of the 2 ranks joined within 1 s"),
     ],
 )

@@ -12,7 +12,7 @@ from sampan.distributed.launch import main
 WITHOUT_MPI = """
 import sys
 sys.modules["mpi4py"] = None
-import os, paddle, pytest, paddle.distributed as dist
+import contextlib, io, os, paddle, pytest, paddle.distributed as dist
 from paddle.distributed import fleet
 assert not dist.is_available() and dist.init_parallel_env() is None and not dist.is_initialized()
 fleet.init(is_collective=True)
@@ -23,6 +23,10 @@ dist.all_gather(parts := [], x)
 assert [part.round().tolist() for part in parts] == [[[-1, 0], [1, 0]]]
 with pytest.raises(ImportError, match=r"sampan\\[dist\\]"):
     dist.spawn(print, nprocs=2)
+sys.argv[1:] = "--nproc_per_node", "2", "true"
+with pytest.raises(SystemExit, match="2"), contextlib.redirect_stderr(io.StringIO()) as said:
+    dist.launch.launch()
+assert 'pip install "sampan[dist]"' in said.getvalue()
 os.environ["PADDLE_TRAINERS_NUM"] = "2"
 with pytest.raises(ImportError, match=r"sampan\\[dist\\]"):
     dist.init_parallel_env()

@@ -23,18 +23,34 @@ _LONGEST_NAP = 5e-3
 _BACKGROUND_NAP = 1e-3
 
 lock = threading.RLock()  # held for every call of a communicator
-watchers: list[Callable[[], None]] = []  # are called now and then during a long wait
+# Are called now and then during a long wait, with the seconds that have passed and that may.
+watchers: list[Callable[[Flight, float, float], None]] = []
 
 _under_way: list[Flight] = []
 _unattended = threading.Event()
+_rank_pid: int | None = None
+
+
+def stay_in_this_process() -> None:
+    """A forked child shares the rank's connections, and would garble what travels on them."""
+    global _rank_pid
+    _rank_pid = os.getpid()
+
+
+def _refuse_a_child(name: str) -> None:
+    if _rank_pid not in (None, os.getpid()):
+        raise RuntimeError(
+            f"{name}: this process is a rank's child, such as a DataLoader's worker, and no rank"
+        )
 
 
 class Flight:
     """A transfer that has begun. It is a request itself, so that another can queue behind it."""
 
     def __init__(self, name: str, steps: Steps, seconds: float) -> None:
+        _refuse_a_child(name)
         self.name, self.seconds, self._steps = name, seconds, steps
-        self._request: Request | None = None
+        self.request: Request | None = None
         self._done = False
         self._outcome: Any = None
         self._error: Exception | None = None
@@ -44,8 +60,8 @@ class Flight:
 
     def _advance(self) -> None:
         try:
-            while self._request is None or self._request.test():
-                self._request = next(self._steps)
+            while self.request is None or self.request.test():
+                self.request = next(self._steps)
             return
         except StopIteration as end:
             self._outcome = end.value
@@ -66,6 +82,7 @@ class Flight:
 
     def wait(self, seconds: float | None = None) -> Any:
         """Its results, once it is over."""
+        _refuse_a_child(self.name)
         seconds = self.seconds if seconds is None else seconds
         began = moved = time.monotonic()
         while not self._done:
@@ -77,8 +94,8 @@ class Flight:
                 os.sched_yield()
             else:
                 with lock:
-                    for watch in watchers:
-                        watch()
+                    for watch in () if self._done else watchers:
+                        watch(self, now - began, seconds)
                 time.sleep(min((now - moved) / 20, _LONGEST_NAP))
         if self._error is not None:
             self._error.add_note(f"in {self.name}")

@@ -10,14 +10,14 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from sampan.distributed import environment, flights
+from sampan.distributed import environment, flights, ledger
 from sampan.distributed.communicator import Messages, Reduction
 from sampan.distributed.flights import Flight, only
+from sampan.distributed.ledger import Need
 from sampan.engine.eager import recorder
 from sampan.engine.runtime.buffers import Array
 
@@ -31,26 +31,21 @@ except (ImportError, RuntimeError) as missing:  # the latter if mpi4py finds no 
 
 _OPS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN, "prod": MPI.PROD}
 _LOGICAL_OPS = {"sum": MPI.LOR, "max": MPI.LOR, "min": MPI.LAND, "prod": MPI.LAND}
-_FAREWELL = 1  # a message's tag
+_READING_PERIOD = 64  # collectives
 
-# A rank that leaves tells the others how many transfers it began on each channel. From that they
-# know whether they are waiting in vain.
-Channel = tuple[Any, ...]
-_begun: Counter[Channel] = Counter()
-_departed: dict[int, Counter[Channel]] = {}
 _made: Counter[tuple[int, ...]] = Counter()  # communicators, for each list of members
 
 
 class _Request:
-    """Some of MPI's requests, and for each rank that they need, what it must have begun."""
+    """Some of MPI's requests, and what other ranks must have begun for them to end."""
 
     def __init__(
         self,
         requests: list[MPI.Request],
-        needs: Sequence[tuple[Sequence[int], Channel, int]],
+        needs: Sequence[Need],
         then: Callable[[list[MPI.Status]], None] | None = None,
     ) -> None:
-        self._requests, self._needs, self._then = requests, needs, then
+        self._requests, self.needs, self._then = requests, needs, then
 
     def test(self) -> bool:
         statuses: list[MPI.Status] = []
@@ -58,9 +53,7 @@ class _Request:
             if self._then is not None:
                 self._then(statuses)
             return True
-        for rank, begun in _departed.items():
-            if any(begun[channel] < n and rank in ranks for ranks, channel, n in self._needs):
-                raise RuntimeError(f"rank {rank} has ended, and this rank is still waiting for it")
+        ledger.require_company(self.needs)
         return False
 
 
@@ -87,42 +80,51 @@ class MpiCommunicator:
         _made[members] += 1
         self._name = (hash(members), _made[members])
 
-    def _collective(self, request: MPI.Request, *narrowing: Array) -> _Request:
-        """`narrowing` is an array and its `_summable`, which holds the result."""
-        _begun[self._name] += 1
-        needs = [(self._members, self._name, _begun[self._name])]
+    def _collective(
+        self, request: MPI.Request, sources: Sequence[int], *narrowing: Array
+    ) -> _Request:
+        """Data comes here from `sources`. `narrowing` is an array and its `_summable`."""
+        count = ledger.begin(self._name)
+        needs = [Need(self._members, self._name, count, sources)]
+        if count % _READING_PERIOD == 0:  # a rank that never waits would let them pile up
+            _read_notes()
         if not narrowing or narrowing[0] is narrowing[1]:
             return _Request([request], needs)
         array, wide = narrowing
         return _Request([request], needs, lambda _: np.copyto(array, wide, casting="unsafe"))
 
+    def _all_if(self, array: Array) -> Sequence[int]:
+        return self._members if array.size else ()
+
     def all_reduce(self, array: Array, op: Reduction) -> _Request:
         wide = _summable(array)
         request = self._comm.Iallreduce(MPI.IN_PLACE, wide, _op(array, op))
-        return self._collective(request, array, wide)
+        return self._collective(request, self._all_if(array), array, wide)
 
     def reduce(self, array: Array, op: Reduction, root: int) -> _Request:
         wide = _summable(array)
         if self._rank != root:
-            return self._collective(self._comm.Ireduce(wide, None, _op(array, op), root))
+            return self._collective(self._comm.Ireduce(wide, None, _op(array, op), root), ())
         request = self._comm.Ireduce(wide.copy(), wide, _op(array, op), root)
-        return self._collective(request, array, wide)
+        return self._collective(request, self._all_if(array), array, wide)
 
     def broadcast(self, array: Array, root: int) -> _Request:
-        return self._collective(self._comm.Ibcast(_bytes(array), root))
+        request = self._comm.Ibcast(_bytes(array), root)
+        return self._collective(request, self._all_if(array)[root : root + 1])
 
     def all_gather(self, part: Array, whole: Array) -> _Request:
-        return self._collective(self._comm.Iallgather(_bytes(part), _bytes(whole)))
+        return self._collective(
+            self._comm.Iallgather(_bytes(part), _bytes(whole)), self._all_if(part)
+        )
 
     def reduce_scatter(self, whole: Array, part: Array, op: Reduction) -> _Request:
         wide = _summable(part)
         request = self._comm.Ireduce_scatter_block(_summable(whole), wide, _op(part, op))
-        return self._collective(request, part, wide)
+        return self._collective(request, self._all_if(part), part, wide)
 
-    def _counted(self, peer: int, own: str, theirs: str) -> tuple[Sequence[int], Channel, int]:
-        channel = (self._name, own, peer)
-        _begun[channel] += 1
-        return [self._members[peer]], (self._name, theirs, self._rank), _begun[channel]
+    def _counted(self, peer: int, own: str, theirs: str) -> Need:
+        ranks, count = [self._members[peer]], ledger.begin((self._name, own, peer))
+        return Need(ranks, (self._name, theirs, self._rank), count, ranks if own == "from" else ())
 
     def exchange(self, sends: Messages, receives: Messages) -> _Request:
         requests = [self._comm.Irecv(_bytes(array), peer, 0) for peer, array in receives]
@@ -144,7 +146,7 @@ class MpiCommunicator:
         self._comm.Free()
 
 
-_world: MpiCommunicator | None = None  # for meetings and farewells alone
+_world: MpiCommunicator | None = None  # for meetings and notes alone
 
 
 def _give_up_joining() -> None:
@@ -183,7 +185,8 @@ def join() -> None:
             "with paddle.distributed.launch, or with the mpiexec of the MPI that mpi4py uses"
         )
     _world = MpiCommunicator(MPI.COMM_WORLD.Dup(), tuple(range(found[1])))
-    flights.watchers.append(_note_departures)
+    flights.watchers.append(_watch)
+    flights.stay_in_this_process()
     atexit.register(_leave, os.getpid())
 
 
@@ -210,33 +213,45 @@ def host_name() -> str:
     return MPI.Get_processor_name()
 
 
-def _note_departures() -> None:
+_NOTE = 1  # a message's tag
+_posted: list[MPI.Request] = []
+
+
+def _post(note: ledger.Note, ranks: Iterable[int]) -> None:
     assert _world is not None
-    while (message := _world._comm.improbe(tag=_FAREWELL)) is not None:
-        rank, begun = message.recv()
-        _departed[rank] = begun
+    _posted[:] = [request for request in _posted if not request.Test()]
+    _posted.extend(_world._comm.isend(note, rank, _NOTE) for rank in ranks if rank != note.rank)
+
+
+def _read_notes() -> None:
+    assert _world is not None
+    while (message := _world._comm.improbe(tag=_NOTE)) is not None:
+        ledger.hear(message.recv())
+
+
+def _watch(flight: Flight, waited: float, limit: float) -> None:
+    _read_notes()
+    if isinstance(flight.request, _Request):
+        ledger.review(flight.name, flight.request.needs, waited, limit, _post)
 
 
 class _Farewells:
     """The request that is done when every rank has left."""
 
-    def __init__(self, comm: MPI.Intracomm) -> None:
-        others = set(range(comm.Get_size())) - {comm.Get_rank()}
-        self._sends = [comm.isend((comm.Get_rank(), _begun), rank, _FAREWELL) for rank in others]
+    def __init__(self) -> None:
+        _post(ledger.own_note(), range(environment.world_size()))
 
     def test(self) -> bool:
-        _note_departures()
-        return len(_departed) == len(self._sends) and MPI.Request.Testall(self._sends)
+        _read_notes()
+        return len(ledger.departed) == environment.world_size() - 1 and MPI.Request.Testall(_posted)
 
 
 def _leave(pid: int) -> None:
     if pid != os.getpid() or MPI.Is_finalized():
         return
-    assert _world is not None
-    comm = _world._comm
     try:
         recorder.flush()
-        Flight("leaving the job", only(lambda: _Farewells(comm)), math.inf)
+        Flight("leaving the job", only(_Farewells), math.inf)
         flights.wait_for_all()
     except BaseException:
         traceback.print_exc()

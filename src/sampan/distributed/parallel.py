@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,9 @@ from sampan.framework.framework import in_dynamic_mode
 from sampan.nn.layer.layers import Layer
 
 __all__ = ["DataParallel", "ParallelEnv", "init_parallel_env", "parallel_helper"]
+
+# A wrapper may be dropped between the forward and the backward pass.
+_kept: weakref.WeakKeyDictionary[Layer, Reducer] = weakref.WeakKeyDictionary()
 
 
 def _is_shared(x: Tensor) -> bool:
@@ -63,29 +67,34 @@ class DataParallel(Layer):
         self.find_unused_parameters = find_unused_parameters
         self._reducer: Reducer | None = None
         self._pauses = 0
-        channel = channel_of(group)
+        self._options = _options(strategy, comm_buffer_size, last_comm_buffer_size)
+        self.init_reducer()
+
+    def init_reducer(self) -> None:
+        """Take in the parameters that the model has now, with the first rank's values."""
+        channel, layers = channel_of(self.group), self._layers
         if channel.size == 1:
             return
-        options = _options(strategy, comm_buffer_size, last_comm_buffer_size)
         params: list[Tensor] = list(filter(_is_shared, layers.parameters()))
         buffers = [x for x in layers.state_dict().values() if isinstance(x, Tensor)]
         weights = list(dict.fromkeys([*params, *filter(_is_shared, buffers)]))
         _require_alike(channel, weights)
         spread_weights(channel, weights)
-        self._reducer = Reducer(Averager(channel, options), params, _tables_in(layers, params))
+        averager = self._reducer.averager if self._reducer else Averager(channel, self._options)
+        self._reducer = Reducer(averager, params, _tables_in(layers, params))
+        _kept[layers] = self._reducer
 
-    def _note_pause(self) -> None:
-        """As in Paddle, the forward pass decides whether the backward pass averages."""
+    def _noted(self, outputs: Any) -> Any:
         if self._reducer is not None:
-            self._reducer.is_paused = self._pauses > 0
+            self._reducer.note_forward(self._pauses == 0)
+        return outputs
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        self._note_pause()  # here too, since `to_static` may replace `forward`
-        return super().__call__(*inputs, **kwargs)
+        # Here too, since `to_static` may replace `forward`.
+        return self._noted(super().__call__(*inputs, **kwargs))
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        self._note_pause()
-        return self._layers(*inputs, **kwargs)
+        return self._noted(self._layers(*inputs, **kwargs))
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -103,9 +112,17 @@ class DataParallel(Layer):
     def apply_collective_grads(self) -> None:
         """Nothing: the backward pass has done it."""
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+    def state_dict(  # type: ignore[override]
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        **options: Any,
+    ) -> Any:
         """The model's, so that it loads without the wrapper too."""
-        return self._layers.state_dict(*args, **kwargs)
+        return self._layers.state_dict(
+            destination, include_sublayers, structured_name_prefix, **options
+        )
 
     def set_state_dict(self, state_dict: Any, use_structured_name: bool = True) -> Any:
         """Load the model's state."""

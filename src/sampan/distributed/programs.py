@@ -102,10 +102,19 @@ def spread_at_startup(main: Program, startup: Program) -> None:
         spread_weights(channel_of(None), [x for x in real if x is not None and x.persistable])
 
 
+def spread_in_scope(caller: str, program: Program) -> None:
+    """Give every rank the first one's parameters, after the startup program has run."""
+    weights: list[Any] = [global_scope().peek(param.name) for param in program.all_parameters()]
+    if any(x is None for x in weights):
+        raise RuntimeError(f"{caller}: run the startup program first, in the global scope")
+    with builder.dynamic_mode():
+        spread_weights(channel_of(None), weights)
+
+
 def replicated(program: Program, strategy: Any) -> Program:
     """What a `CompiledProgram` for several trainers runs. The first's weights go to all now."""
     environment.require_place("BuildStrategy", strategy.trainer_id, strategy.num_trainers)
-    program, scope = program.clone(), global_scope()
+    program = program.clone()
     block, params = program.global_block(), program.all_parameters()
     if any(operator.function is sparse_embedding for operator in block.ops):
         raise NotImplementedError(
@@ -115,11 +124,7 @@ def replicated(program: Program, strategy: Any) -> Program:
     updates = [i for i, operator in enumerate(block.ops) if operator.role == OPTIMIZE]
     if not updates:
         return program
-    weights = [scope.peek(param.name) for param in params]
-    if any(x is None for x in weights):
-        raise RuntimeError("CompiledProgram: run the startup program first, in the global scope")
-    with builder.dynamic_mode():
-        spread_weights(channel_of(None), weights)  # type: ignore[arg-type]
+    spread_in_scope("CompiledProgram", program)
     variables, rest = block.vars, block.ops[updates[0] :]
     del block.ops[updates[0] :]
     average_gradients([(p, variables.get(f"{p.name}@GRAD")) for p in params], Options.of(strategy))

@@ -14,7 +14,7 @@ import math
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,10 +44,45 @@ class Reducer:
 
     def __init__(self, averager: Averager, params: list[Tensor], tables: list[Tensor]) -> None:
         self.averager, self.params, self.tables = averager, params, tables
-        self.is_paused = False
+        self.shared_rows: dict[int, int] = {}  # by a table's id, how many all ranks have already
+        self._wanted: bool | None = None  # by the last forward pass; None once that is done
+        self._horizon = -1  # the tape's number after the last forward pass that wanted it
+        self.is_averaged = False  # whether the last backward pass was
+        self._is_compiled = False  # so its forward passes may go unseen
         _reducers[id(self)] = self
         if _watching not in backward_mode.watchers:
             backward_mode.watchers.append(_watching)
+
+    def note_forward(self, wants_average: bool) -> None:
+        """As in Paddle, the wrapper's forward pass decides whether the backward pass averages."""
+        trace = this_thread.trace
+        if trace.builder is not None:
+            self._is_compiled = True
+        elif trace.grad_enabled:
+            self._wanted = wants_average
+            if wants_average:
+                self._horizon = GradNode((), ()).sequence
+
+    def is_due(self, oldest: float) -> bool:
+        """Whether to average after a pass whose oldest use of a parameter has this number."""
+        is_wanted = self._is_compiled if self._wanted is None else self._wanted
+        return is_wanted or oldest < self._horizon
+
+    def round(self) -> Round:
+        """An averaging of the gradients, which has not begun."""
+        return Round(self.averager, self.params, self.tables, self.shared_rows)
+
+    def finish(self, round_: Round) -> None:
+        """See a round through. Later passes that go round the wrapper are this rank's own."""
+        self._wanted, self.is_averaged = None, True
+        round_.finish()
+
+    def note_backward(self) -> None:
+        """A pass is about to reach the model. A table that was cleared has no rows to keep."""
+        self.is_averaged = False
+        for table in self.tables:
+            if type(table._grad) is not RowGradient:
+                self.shared_rows.pop(id(table), None)
 
     def __deepcopy__(self, memo: Any) -> Reducer:
         return Reducer(self.averager, *copy.deepcopy((self.params, self.tables), memo))
@@ -56,8 +91,15 @@ class Reducer:
 class Round:
     """One averaging of all the gradients. Its buckets begin in the same order on every rank."""
 
-    def __init__(self, averager: Averager, params: list[Tensor], tables: list[Tensor]) -> None:
+    def __init__(
+        self,
+        averager: Averager,
+        params: list[Tensor],
+        tables: list[Tensor],
+        shared_rows: dict[int, int],
+    ) -> None:
         self.averager, self.tables = averager, [x for x in tables if not x.stop_gradient]
+        self._shared_rows = shared_rows
         sparse = set(map(id, tables))
         dense = [p for p in params if not p.stop_gradient and id(p) not in sparse]
         kinds = [(gradient_dtype(p), p._storage.device) for p in dense]
@@ -92,27 +134,49 @@ class Round:
     def _average_tables(self) -> None:
         if (capture := this_thread.trace.capture) is not None:
             capture.refuse("averaging a row-sparse gradient over the ranks")
-        own = [_rows_held(table._grad) for table in self.tables]
+        own = [_rows_held(x._grad, self._shared_rows.get(id(x), 0)) for x in self.tables]
         every = self.averager.group.gather_objects("all_gather of rows", own)
         for table, held in zip(self.tables, zip(*every, strict=True), strict=True):
             if "dense" in held:
                 self.buckets.append([table])
-            elif paddings := {rows[1] for rows in held if rows}:
-                grad: Any = table._grad
-                if grad is None:
-                    empty = full(0, shape=(0, table._type.shape[1]), dtype=gradient_dtype(table))
-                    grad = RowGradient(
-                        empty, full(0, shape=(0,), dtype=dtypes.int64), table._type, None
-                    )
-                counts = [rows[0] if rows else 0 for rows in held]
-                values, ids = self.averager.rows(grad, grad.ids, counts)
-                padding = paddings.pop() if len(paddings) == 1 else None
-                set_row_gradient(table, RowGradient(values, ids, table._type, padding))
+            elif any(held):
+                self._join_rows(table, held)
+
+    def _join_rows(self, table: Tensor, held: Sequence[_Rows | None]) -> None:
+        """Rows from an earlier round stay, or each round would multiply them by the ranks."""
+        grad: Any = table._grad
+        if grad is None:
+            values = full(0, shape=(0, table._type.shape[1]), dtype=gradient_dtype(table))
+            ids = full(0, shape=(0,), dtype=dtypes.int64)
+        else:
+            values, ids = grad, grad.ids
+        paddings = {rows.padding for rows in held if rows}
+        padding = paddings.pop() if len(paddings) == 1 else None
+        shared = min(rows.shared if rows else 0 for rows in held)
+        counts = [rows.total - shared if rows else 0 for rows in held]
+        fresh = (values[shared:], ids[shared:]) if shared else (values, ids)
+        every_value, every_id = self.averager.rows(*fresh, counts)
+        joined: Tensor = RowGradient(every_value, every_id, table._type, padding)
+        if shared:
+            weight = 1 if self.averager.options.averages else len(held)
+            kept = RowGradient(values[:shared] * weight, ids[:shared], table._type, padding)
+            joined = kept + joined
+        set_row_gradient(table, joined)
+        self._shared_rows[id(table)] = joined._type.shape[0]
 
 
-def _rows_held(grad: Tensor | None) -> Any:
+class _Rows(NamedTuple):
+    """What a rank says of its row-sparse gradient."""
+
+    total: int
+    shared: int
+    padding: int | None
+
+
+def _rows_held(grad: Tensor | None, shared: int) -> _Rows | str | None:
     if type(grad) is RowGradient:
-        return grad._type.shape[0], grad.padding
+        total = grad._type.shape[0]
+        return _Rows(total, shared if shared <= total else 0, grad.padding)
     return None if grad is None else "dense"
 
 
@@ -165,6 +229,10 @@ def _survey(outputs: Sequence[Tensor]) -> tuple[Uses, float]:
     return uses, nesting
 
 
+def _oldest_use(params: Sequence[Tensor], uses: Uses) -> float:
+    return min((node.sequence for p in params for node, _ in uses.get(id(p), ())), default=math.inf)
+
+
 def _rewire(
     round_: Round, uses: Uses, last: float, tiebreaks: Iterator[int], undo: contextlib.ExitStack
 ) -> None:
@@ -189,35 +257,44 @@ _nesting = _Nesting()
 
 @contextlib.contextmanager
 def _watching(outputs: Sequence[Tensor]) -> Iterator[None]:
-    """A backward pass, after which the gradients of each model that it reached are averages."""
-    active = [reducer for reducer in _reducers.values() if not reducer.is_paused]
-    if not active or this_thread.trace.builder is not None:
+    """A backward pass, after which each model that it reached has averages, if they are due."""
+    reducers = list(_reducers.values())
+    if not reducers or this_thread.trace.builder is not None:
         yield
         return
     uses, nesting = _survey(outputs)
-    reached = {x: None for x in active if any(id(p) in uses for p in x.params)}
+    reached = {x: None for x in reducers if any(id(p) in uses for p in x.params)}
+    for reducer in reached:
+        reducer.note_backward()
     if _nesting.reached is not None:
         _nesting.reached |= reached
         yield
         return
-    rounds = {x: Round(x.averager, x.params, x.tables) for x in reached}
-    params = [id(p) for reducer in reached for p in reducer.params]
+    rounds = {x: x.round() for x in reached if x.is_due(_oldest_use(x.params, uses))}
+    params = [id(p) for reducer in rounds for p in reducer.params]
     with contextlib.ExitStack() as undo:
         undo.callback(setattr, _nesting, "reached", None)
         _nesting.reached = reached
         tiebreaks = itertools.count(2)
-        for round_ in rounds.values() if len(set(params)) == len(params) else ():
+        # A check blocks, and ranks that use different parameters would meet them in other orders.
+        overlaps = len(set(params)) == len(params) and not any(
+            x.averager.group.checks for x in rounds
+        )
+        for round_ in rounds.values() if overlaps else ():
             _rewire(round_, uses, nesting, tiebreaks, undo)
         yield
-    for x in active:
-        if x in reached:
-            (rounds.get(x) or Round(x.averager, x.params, x.tables)).finish()
+    for x in reducers:
+        if x in rounds:
+            x.finish(rounds[x])
+        elif x in reached and x.is_due(abs(nesting)):  # by way of a pass within this one
+            x.finish(x.round())
 
 
 def groups_that_train(params: Sequence[Tensor]) -> list[Channel]:
-    """The groups of the `DataParallel` models that have any of these parameters."""
+    """The groups of the `DataParallel` models that have just averaged any of these gradients."""
     ids = set(map(id, params))
-    owners = [x for x in _reducers.values() if not ids.isdisjoint(map(id, x.params))]
+    averaged = [x for x in _reducers.values() if x.is_averaged]
+    owners = [x for x in averaged if not ids.isdisjoint(map(id, x.params))]
     return list(dict.fromkeys(x.averager.group for x in owners))
 
 

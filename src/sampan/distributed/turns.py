@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -122,6 +123,10 @@ def _launch_recorded() -> None:
     """Before this rank waits: the others may be inside a transfer that it has only recorded."""
     if this_thread.trace.capture is None:
         recorder.settle(_turn()._storage)
+
+
+# Or the child would inherit a recorded transfer, and meet it at its first flush.
+os.register_at_fork(before=lambda: _turn.cache_info().currsize and _launch_recorded())
 
 
 def types_of(tensors: Sequence[Tensor]) -> tuple[TensorType, ...]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sampan as paddle
+from sampan.distributed import environment
 from sampan.engine.eager.tensor import Tensor
 
 _CASTING = ("custom_white_list", "custom_black_list", "dtype", "use_promote")
@@ -22,6 +23,10 @@ _NO_EFFECT = ("use_fp16_guard", "use_pure_fp16")
 def listed(x: Any) -> list[Any]:
     """A list, from nothing, one thing or several."""
     return [] if x is None else list(x) if isinstance(x, list | tuple) else [x]
+
+
+def _has_company() -> bool:
+    return environment.world_size() > 1
 
 
 class Results(NamedTuple):
@@ -93,10 +98,10 @@ class DynamicSteps(Steps):
             self.scaler = paddle.amp.GradScaler(enable=dtype == "float16", **self.scaling)
         if self.level == "O2":
             paddle.amp.decorate(model.network, model._optimizer, "O2", dtype)
-        self.forward = model.network
-        if paddle.distributed.get_world_size() > 1:
-            paddle.distributed.init_parallel_env()
-            self.forward = paddle.DataParallel(model.network)
+        if _has_company() and model._replica is None:
+            is_wrapped = isinstance(model.network, paddle.DataParallel)
+            model._replica = model.network if is_wrapped else paddle.DataParallel(model.network)
+        self.forward = model.network if model._replica is None else model._replica
 
     def _casts(self) -> Any:
         if self.level == "O0":
@@ -145,6 +150,12 @@ class StaticSteps(Steps):
             options = dict(self.casting)
             lists = amp.AutoMixedPrecisionLists(*(options.pop(key, None) for key in _CASTING[:2]))
             optimizer = amp.decorate(optimizer, lists, self.level, **options, **self.scaling)
+        if _has_company():
+            from sampan.distributed import fleet
+            from sampan.distributed.fleet.optimizer import DistributedOptimizer
+
+            if not isinstance(self.model._optimizer, DistributedOptimizer):
+                optimizer = fleet.distributed_optimizer(optimizer)
         optimizer.minimize(loss)
 
     def state_of(self, owner: Any) -> dict[str, Any]:
@@ -189,6 +200,10 @@ class StaticSteps(Steps):
             if mode == "train":
                 self._minimize(self._total(results.losses))
         self.start()
+        if mode == "train" and _has_company():  # before `startup` makes master weights of them
+            from sampan.distributed.programs import spread_in_scope
+
+            spread_in_scope("Model", program)
         self.executor.run(startup)
         return program, names, results
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import sampan as paddle
+from sampan.hapi._ranks import Shares, of_first_rank, outputs_of
 from sampan.hapi._steps import DynamicSteps, Results, StaticSteps, Steps, listed
 from sampan.hapi._tally import Tally, on_host
 from sampan.hapi.callbacks import CallbackList, config_callbacks, is_first_process
@@ -77,6 +78,7 @@ class Model:
         self._optimizer: Any = None
         self._loss: Any = None
         self._metrics: list[Metric] = []
+        self._replica: Any = None  # in dynamic mode, the network as several ranks train it
         self._kind: type[Steps] = DynamicSteps if paddle.in_dynamic_mode() else StaticSteps
         if self._kind is StaticSteps:
             if not self._inputs:
@@ -175,9 +177,15 @@ class Model:
         return Results([], listed(losses) if self._loss else [], [])
 
     def _pass(
-        self, mode: str, batches: Any, callbacks: CallbackList, accumulate: int = 1
+        self,
+        mode: str,
+        loader: Any,
+        callbacks: CallbackList,
+        most: int | None = None,
+        accumulate: int = 1,
     ) -> tuple[dict[str, Any], list[Any]]:
         """Go through some batches, and return the last logs and each batch's outputs."""
+        batches, shares = itertools.islice(loader, most), Shares(mode != "train" and loader)
         logs: dict[str, Any] = {}
         outputs, metrics = [], [] if mode == "predict" else self._metrics
         tally, watched = Tally(metrics), callbacks.watches_batches(mode)
@@ -191,13 +199,15 @@ class Model:
             callbacks.call(f"on_{mode}_batch_begin", step, logs)
             update = last or (step + 1) % accumulate == 0
             results = self._batch(mode, fields[:count], fields[count:], update)
-            outputs.append(results.outputs)
-            tally.add(results)
+            first = fields[0]
+            size = len(first) if isinstance(first, Sized) and getattr(first, "ndim", 1) else 1
+            parts = shares.joined(results, size)
+            outputs.append(outputs_of(parts))
+            for part in parts:
+                tally.add(part)
             if watched or callbacks.reads_batch(mode, step):
                 logs.update(tally.values())
-            first = fields[0]
-            sized = isinstance(first, Sized) and getattr(first, "ndim", None) != 0
-            logs.update(step=step, batch_size=len(first) if sized else 1)
+            logs.update(step=step, batch_size=size)
             callbacks.call(f"on_{mode}_batch_end", step, logs)
             if mode == "train" and self.stop_training:
                 break
@@ -213,10 +223,13 @@ class Model:
         names = [name for metric in self._metrics for name in listed(metric.name())]
         return ["loss", *names] if self._loss else names
 
-    def _evaluated(self, loader: Any, callbacks: CallbackList, most: int | None = None) -> Any:
+    def _evaluated(
+        self, loader: Any, callbacks: CallbackList, most: int | None = None, fits: bool = False
+    ) -> Any:
         steps = _length(loader, most)
         callbacks.call("on_eval_begin", {"steps": steps, "metrics": self._metrics_name()})
-        logs, _ = self._pass("eval", itertools.islice(loader, most), callbacks)
+        logs, _ = self._pass("eval", loader, callbacks, most)
+        logs = of_first_rank(logs) if fits else logs
         callbacks.call("on_eval_end", logs)
         return logs
 
@@ -259,12 +272,10 @@ class Model:
         calls.call("on_train_begin", None)
         for epoch in range(epochs):
             calls.call("on_epoch_begin", epoch, None)
-            logs, done = self._pass(
-                "train", itertools.islice(loader, left), calls, accumulate_grad_batches
-            )
+            logs, done = self._pass("train", loader, calls, left, accumulate_grad_batches)
             calls.call("on_epoch_end", epoch, logs)
             if tests is not None and epoch % eval_freq == 0:
-                logs = self._evaluated(tests, calls)
+                logs = self._evaluated(tests, calls, fits=True)
             left = None if left is None else left - len(done)
             if self.stop_training or left == 0:
                 break

@@ -24,6 +24,11 @@ if is_culprit and fault == "stays_away":
 if is_culprit and fault == "raises_early":
     raise KeyError("the " + "culprit's error")
 dist.init_parallel_env()
+if fault == "runs_out":  # of batches
+    model = paddle.DataParallel(paddle.nn.Linear(1, 1))
+    if not is_culprit:
+        model(paddle.ones([1])).backward()
+    dist.barrier()
 if is_culprit:
     if fault == "raises":
         raise KeyError("the " + "culprit's error")

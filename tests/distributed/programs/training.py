@@ -1,72 +1,19 @@
 """Training on several ranks, against each rank's own run of one process on the joined batch."""
 
 import contextlib
-import copy
 
 import numpy as np
 import paddle
 import paddle.distributed as dist
 import paddle.nn.functional as F
 import pytest
+from common import RANK, SIZE, STEPS, TINY, Net, batch, loss_of, momentum, same, same_on_all, train
 from paddle import nn, static
 from paddle.distributed import fleet
 from paddle.distributed.fleet.base.private_helper_function import wait_server_ready
-from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 from sampan.engine.backends import cpu
 from sampan.engine.backends.registry import backend_of
-
-RANK, SIZE = dist.get_rank(), dist.get_world_size()
-STEPS, BATCH = 3, 4
-TINY = 1e-5  # megabytes: a bucket for each parameter
-
-
-def batch(step, joined):
-    rng = np.random.default_rng(step)
-    ids, labels = rng.integers(0, 30, (SIZE * BATCH, 3)), rng.integers(0, 5, SIZE * BATCH)
-    part = slice(None) if joined else slice(RANK * BATCH, (RANK + 1) * BATCH)
-    return ids[part], labels[part]
-
-
-class Net(nn.Layer):
-    def __init__(self, seed, sparse=False, norm=nn.Identity):
-        super().__init__()
-        paddle.seed(seed)
-        static.default_startup_program().random_seed = seed + 1
-        self.table = nn.Embedding(30, 7, padding_idx=0, sparse=sparse)
-        self.hidden = nn.Sequential(nn.Conv1D(3, 4, 5), nn.Flatten())
-        self.norm, self.head = norm(12), nn.Linear(12, 5)
-
-    def forward(self, ids):
-        return self.head(self.norm(self.hidden(self.table(ids))).tanh())
-
-
-def momentum(model):
-    return paddle.optimizer.Momentum(0.3, parameters=model.parameters())
-
-
-def loss_of(model, step, joined):
-    ids, labels = map(paddle.to_tensor, batch(step, joined))
-    return F.cross_entropy(model(ids), labels)
-
-
-def train(model, joined, backward=lambda *args: loss_of(*args).backward()):
-    optimizer = momentum(model)
-    for step in range(STEPS):
-        backward(model, step, joined)
-        optimizer.step()
-        optimizer.clear_grad()
-    return [x.numpy() for x in model.parameters()]
-
-
-def same(found, expected):
-    for x, y in zip(found, expected, strict=True):
-        np.testing.assert_allclose(x, y, rtol=2e-5, atol=2e-6)
-
-
-def same_on_all(found, expected):
-    same(found, expected)
-    assert len(set(fleet.util.all_gather(b"".join(x.tobytes() for x in found)))) == 1
 
 
 def strategies():
@@ -121,69 +68,6 @@ def one_plan_a_step():
     overlaps(code)
 
 
-class Nesting(paddle.autograd.PyLayer):
-    """Recomputation as projects write it, with a backward pass inside the backward pass."""
-
-    @staticmethod
-    def forward(context, x, layer):
-        context.x, context.layer = x.detach(), layer
-        return layer(x)
-
-    @staticmethod
-    def backward(context, g):
-        context.x.stop_gradient = False
-        with paddle.enable_grad():
-            paddle.autograd.backward([context.layer(context.x)], [g])
-        return context.x.grad
-
-
-def unusual_passes():
-    def accumulating(model, step, joined):
-        with contextlib.nullcontext() if joined else model.no_sync():
-            loss_of(model, step + 10, joined).backward()
-        if step == 0 and not joined:
-            assert len(set(fleet.util.all_gather(model.parameters()[-1].grad[0].item()))) == SIZE
-        loss = loss_of(model, step, joined) + model.parameters()[-2].square().sum() * 0.1
-        loss.backward(retain_graph=True)
-        loss.backward()
-
-    def by_hand(model, step, joined):
-        with contextlib.nullcontext() if joined else model.no_sync():
-            loss_of(model, step, joined).backward()
-        if not joined:
-            fused_allreduce_gradients(model.parameters(), fleet.get_hybrid_communicate_group())
-
-    def nested(model, step, joined):
-        net = model if joined else model._layers
-        ids, labels = map(paddle.to_tensor, batch(step, joined))
-        hidden = fleet.utils.recompute(net.hidden, net.table(ids))
-        F.cross_entropy(Nesting.apply(hidden, net.head) + net.head(hidden), labels).backward()
-
-    for backward, sparse in ((accumulating, True), (by_hand, True), (nested, False)):
-        reference, model = Net(0, sparse), Net(RANK, sparse)
-        for net in (reference, model):
-            net.hidden[0].bias.register_hook(lambda g: g * 0.5)
-        model = paddle.DataParallel(model, None, TINY, TINY)
-        same_on_all(train(model, False, backward), train(reference, True, backward))
-    same_on_all(train(copy.deepcopy(paddle.DataParallel(Net(RANK))), False), train(Net(0), True))
-
-
-def unused_parameters():
-    paddle.seed(0)
-    layers = nn.LayerList([nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 2)])
-    layers.extend([nn.Embedding(9, 2, sparse=True), nn.Embedding(9, 2, sparse=True)])
-    model = paddle.DataParallel(layers, None, TINY, TINY, find_unused_parameters=True)
-    always, last_only, never, table, idle = model._layers
-    x = always(paddle.ones([1, 2]))
-    if RANK == SIZE - 1:
-        x = x + last_only(paddle.ones([1, 2])) + table(paddle.to_tensor([[4]]))
-    x.sum().backward()
-    same([always.bias.grad, last_only.bias.grad, table.weight.grad], [1, 1 / SIZE, 1 / SIZE])
-    assert table.weight.grad.rows() == [4] and never.bias.grad is None and idle.weight.grad is None
-    with pytest.raises(ValueError, match=r"models differ; rank 1 has float32\[2, 4\]"):
-        paddle.DataParallel(nn.Linear(2, 3 + RANK))
-
-
 def batch_norm():
     expected = train(Net(0, norm=nn.BatchNorm1D), True)
     model = nn.SyncBatchNorm.convert_sync_batchnorm(Net(RANK, norm=nn.BatchNorm1D))
@@ -203,6 +87,16 @@ def batch_norm():
         found[0], [found[1][0][part], found[1][1][part], found[1][2]], strict=True
     ):
         np.testing.assert_allclose(mine, whole, atol=2e-4)
+
+
+def branches_beside_sync_batch_norm():
+    """The ranks come to their buckets and to the norm's sums in different orders."""
+    net = nn.LayerList([nn.Linear(2, 2), nn.SyncBatchNorm(2), nn.Linear(2, 2)])
+    first, norm, roaming = net
+    net.forward = lambda x: roaming(norm(first(x))) if RANK else norm(roaming(first(x)))
+    paddle.DataParallel(net, None, TINY, TINY)(paddle.rand([3, 2])).exp().sum().backward()
+    grads = [x.grad.numpy() for x in net.parameters() if not x.stop_gradient]
+    same_on_all(grads, grads)
 
 
 def a_failed_step_talks_once():
@@ -318,6 +212,9 @@ def scaler():
             optimizer.clear_grad()
             assert scaler.state_dict()["scale"] == 4
         assert (model.parameters()[1] != Net(0).parameters()[1]).any()
+        if RANK == 0 and wraps is paddle.DataParallel:  # round the wrapper, it trains by itself
+            scaler.scale(loss_of(model._layers, 0, False)).backward()
+            scaler.step(optimizer)
 
 
 class Blocking:
@@ -356,12 +253,12 @@ def sampler():
 
 
 fleet.init(is_collective=True)
-checks = [dynamic, programs, unused_parameters, sampler]
+checks = [dynamic, programs, branches_beside_sync_batch_norm, sampler]
 if paddle.is_compiled_with_cuda():
     assert paddle.get_device() == f"gpu:{RANK}"
     checks += [scaler, mixed_program, captured, own_communicator]
 elif SIZE == 3:
-    checks += [batch_norm, unusual_passes, a_failed_step_talks_once]
+    checks += [batch_norm, a_failed_step_talks_once]
 else:
     checks += [one_plan_a_step, captured]
 for check in checks:

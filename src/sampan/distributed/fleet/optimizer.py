@@ -7,7 +7,11 @@ from typing import Any
 from sampan import static
 from sampan.distributed import environment, programs
 from sampan.distributed.averaging import Options
-from sampan.distributed.fleet.base.distributed_strategy import AMP_DEFAULTS, DistributedStrategy
+from sampan.distributed.fleet.base.distributed_strategy import (
+    AMP_DEFAULTS,
+    AMP_LISTS,
+    DistributedStrategy,
+)
 from sampan.engine.eager.tensor import Tensor
 from sampan.nn.clip import Pairs
 from sampan.static.backward import block_of
@@ -16,7 +20,7 @@ from sampan.static.backward import block_of
 def _mixed(optimizer: Any, configs: dict[str, Any]) -> Any:
     options = {key: x for key, x in configs.items() if key in AMP_DEFAULTS}
     use_bf16 = options.pop("use_pure_bf16")
-    names = [options.pop(f"custom_{x}") for x in ("white_list", "black_list", "black_varnames")]
+    names = [options.pop(name) for name in AMP_LISTS]
     lists = static.amp.AutoMixedPrecisionLists(*names, "bfloat16" if use_bf16 else "float16")
     options["use_pure_fp16"] |= use_bf16
     return static.amp.decorate(optimizer, lists, **options, use_bf16=use_bf16)

@@ -31,6 +31,13 @@ from sampan.engine.runtime.devices import ACCELERATORS
 
 _STOP_SECONDS = 2 * supervisor.GRACE_SECONDS
 _SUPERVISOR = ["sh", "-c", 'exec "$SAMPAN_PYTHON" -I "$SAMPAN_SUPERVISOR"']
+# Open MPI, in its version 4's words and its 5's, would refuse more ranks than cores, and root.
+_OPEN_MPI = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
 
 
 class Nodes(NamedTuple):
@@ -122,9 +129,8 @@ class Job:
             self._start_node(mpiexec)
         else:
             here = ["-launcher", "fork", "-rmk", "user"] if _is_hydra(mpiexec) else []
-            sharing = {"OMPI_MCA_rmaps_base_oversubscribe": "1"}
             arguments = [*here, "-bind-to", "none", "-n", str(self._size), *_SUPERVISOR]
-            self._start([mpiexec, *arguments], sharing)
+            self._start([mpiexec, *arguments], _OPEN_MPI)
 
     def _spawn(self, command: list[str], variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
         return subprocess.Popen(

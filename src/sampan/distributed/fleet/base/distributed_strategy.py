@@ -35,19 +35,19 @@ _REFUSED = """adam_d2sum adaptive_localsgd asp auto auto_search dgc elastic fp16
     gradient_merge heter_ccl_mode is_fl_ps_mode is_with_coordinator lamb lars localsgd pipeline qat
     recompute semi_auto sharding tensor_parallel""".split()  # noqa: SIM905
 _DEGREES = [f"{x}_degree" for x in ("mp", "pp", "sharding", "sep", "cp", "ep", "moe_sharding")]
+AMP_LISTS = [f"custom_{x}" for x in ("white_list", "black_list", "black_varnames")]
 AMP_DEFAULTS: dict[str, Any] = {
-    "init_loss_scaling": 32768.0,
-    "incr_every_n_steps": 1000,
-    "decr_every_n_nan_or_inf": 2,
-    "incr_ratio": 2.0,
-    "decr_ratio": 0.8,
-    "use_dynamic_loss_scaling": True,
-    "custom_white_list": [],
-    "custom_black_list": [],
-    "custom_black_varnames": [],
-    "use_pure_fp16": False,
+    # Which operations are cast.
+    **{name: [] for name in AMP_LISTS},
+    **{f"use_pure_{half}": False for half in ("fp16", "bf16")},
     "use_fp16_guard": True,
-    "use_pure_bf16": False,
+    # Where the loss's scale starts, and then how it grows and how it shrinks.
+    "init_loss_scaling": 2.0**15,
+    "use_dynamic_loss_scaling": True,
+    "incr_ratio": 2.0,
+    "incr_every_n_steps": 1000,
+    "decr_ratio": 0.8,
+    "decr_every_n_nan_or_inf": 2,
 }
 # Assigning to one of these changes only the keys given. Those of refused strategies are just kept.
 _CONFIGS: dict[str, dict[str, Any]] = {

@@ -25,4 +25,4 @@ def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any = None)
         own = [type(param._grad) is RowGradient for param in params]
         every = zip(*group.gather_objects("fused_allreduce_gradients", own), strict=True)
         tables = [param for param, sparse in zip(params, every, strict=True) if any(sparse)]
-        Round(_averager(group), params, tables).finish()
+        Round(_averager(group), params, tables, {}).finish()
