@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sampan.engine.runtime.threads import thread_count
+from sampan.engine.runtime.threads import allowed_threads
 
 pytest.importorskip("mpi4py")
 
@@ -55,7 +55,7 @@ def test_variables_logs_and_cores(launch, tmp_path, monkeypatch):
     flags = "--devices", "3,5", "--log_dir", "a b"
     done = launch(2, "variables.py --rank $x", *flags, OMP_NUM_THREADS="")
     monkeypatch.setenv("OMP_NUM_THREADS", "")
-    share = str(max(1, thread_count.__wrapped__() // 2))
+    share = str(max(1, allowed_threads() // 2))
     endpoints = ["127.0.0.1:6170", "127.0.0.1:6171"]
     assert seen(tmp_path) == [
         [2, device, endpoints[rank], endpoints, share, ["--rank", "$x"], str(rank)]

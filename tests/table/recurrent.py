@@ -39,7 +39,8 @@ def case(mode, reverse=False, ragged=False, narrow=False):
         data = [d.normal(steps, batch, features), d.normal(batch, width), d.normal(batch, hidden)]
         shapes = [(rows, features), (rows, width), (rows,), (rows,), (hidden, width)]
         weights = [d.normal(*shape) / np.sqrt(hidden) for shape in shapes]
-        every = [*data, *weights, (steps - np.arange(batch) * 2) % (steps + 1)]
+        lengths = (steps - np.arange(batch) * 2) % (steps + 1)
+        every = [*data, *weights, lengths.astype("int32" if reverse else "int64")]
         return [x for x, wanted in zip(every, given, strict=True) if wanted]
 
     def spread(values):

@@ -110,9 +110,9 @@ def _share_cores() -> None:
     sharers = number("PADDLE_LOCAL_SIZE", 1)
     if sharers == 1 or os.environ.get("OMP_NUM_THREADS"):
         return
-    from sampan.engine.runtime.threads import thread_count
+    from sampan.engine.runtime.threads import allowed_threads
 
-    cores = own = thread_count.__wrapped__()
+    cores = own = allowed_threads()
     if hasattr(os, "sched_getaffinity"):
         before_binding = len(os.sched_getaffinity(os.getppid()))
         cores = before_binding if len(os.sched_getaffinity(0)) < before_binding else own

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -33,7 +32,6 @@ from sampan.static.interpreter import Routine
 from sampan.static.scope import Scope
 
 SIZES_KEPT = 32  # of inputs, for each predictor
-_THREADS = "OMP_NUM_THREADS"
 
 Tensors = list[tensor.Tensor]
 
@@ -85,21 +83,12 @@ class _Replay:
 
 
 def _limit_threads(count: int) -> None:
-    if count >= threads.thread_count():
-        return
-    if threads._pools:
+    if not threads.limit_threads(count):
         warnings.warn(
             f"the process has started its {threads.thread_count()} threads already, and cannot "
             f"go down to {count}; make the predictor first, or set OMP_NUM_THREADS",
             stacklevel=4,
         )
-    else:
-        # The count is read once, from the environment, which child processes must get unchanged.
-        before, os.environ[_THREADS] = os.environ.get(_THREADS), str(count)
-        threads.thread_count.cache_clear()
-        threads.thread_count()
-        del os.environ[_THREADS]
-        os.environ.update({} if before is None else {_THREADS: before})
 
 
 class Predictor:

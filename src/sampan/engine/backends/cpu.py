@@ -30,6 +30,11 @@ class Request(NamedTuple):
     tiles: int
     unchecked: frozenset[int] = frozenset()
 
+    @property
+    def nbytes(self) -> int:
+        """Roughly, the memory that it keeps alive: most of that is its signatures' lowerings."""
+        return 256 * len(self.code) + 5000 * len({entry[0] for entry in self.code})
+
 
 plans: Cache[Executable] = Cache(64 << 20)
 
@@ -46,7 +51,7 @@ def executable(request: Request) -> Executable:
         finally:
             if collects:
                 gc.enable()
-        plans.put(request, found, found.nbytes + 256 * len(request.code))
+        plans.put(request, found, found.nbytes + request.nbytes)
     return found
 
 

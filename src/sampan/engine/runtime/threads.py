@@ -30,8 +30,7 @@ def _cpu_quota() -> float:
     return math.inf
 
 
-@functools.cache
-def thread_count() -> int:
+def allowed_threads() -> int:
     """OMP_NUM_THREADS, or else the cores that the process may use."""
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked:
@@ -40,6 +39,23 @@ def thread_count() -> int:
         return int(asked)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return math.ceil(min(cores or 1, _cpu_quota()))
+
+
+_chosen: list[int] = []  # at most one
+
+
+def thread_count() -> int:
+    """How many threads the pool has, or will have."""
+    if not _chosen:
+        _chosen.append(allowed_threads())
+    return _chosen[0]
+
+
+def limit_threads(count: int) -> bool:
+    """Have at most so many threads; false if more have started already."""
+    if count < thread_count() and not _pools:
+        _chosen[0] = count
+    return thread_count() <= count
 
 
 def _python(name: str, returns: Any, *takes: Any) -> Any:

@@ -79,6 +79,6 @@ def recur(
     outputs, memories, _ = recurrence(from_x, *operands, cell=mode, reverse=reverse)
     last = [slice_(z, index=(0 if reverse else -1,)) for z in (outputs, memories)]
     if lengths is not None:
-        times = unsqueeze(arange(x._type.shape[0]), axes=(1, 2))
+        times = unsqueeze(arange(x._type.shape[0], dtype=lengths.dtype), axes=(1, 2))
         outputs = where(times < unsqueeze(lengths, axes=(1,)), outputs, 0.0)
     return outputs, (assign(last[0]),) if c is None else (assign(last[0]), assign(last[1]))

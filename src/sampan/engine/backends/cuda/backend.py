@@ -101,7 +101,7 @@ class CudaBackend(Backend):
         found = self._plans.get(key)
         if found is None:
             found = _planned(request, self.gpu_of(device))
-            self._plans.put(key, found, found.nbytes + 256 * len(request.code))
+            self._plans.put(key, found, found.nbytes + request.nbytes)
         return found
 
     def start(
