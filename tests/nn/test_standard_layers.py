@@ -157,6 +157,16 @@ def test_embedding_options(exec_mode):
     assert layer.weight.grad[:, 0].tolist() == [0, 1, 1, 0]
 
 
+@pytest.mark.parametrize("kind", [nn.Conv2D, nn.Conv2DTranspose])
+def test_same_padding_turns_a_dilation_off_as_published_weights_expect(kind):
+    dilated, plain = kind(4, 2, 3, padding="same", dilation=7), kind(4, 2, 3, padding=1)
+    plain.set_state_dict(dilated.state_dict())
+    x = images()
+    with pytest.warns(UserWarning, match="turns the dilation"):
+        y = dilated(x)
+    np.testing.assert_allclose(y.numpy(), plain(x).numpy(), rtol=1e-5, atol=1e-6)
+
+
 def test_a_vector_of_zeros_normalizes_with_a_finite_gradient():
     x = paddle.to_tensor(np.zeros((1, 2), "float32"), stop_gradient=False)
     (F.normalize(x).sum() + F.cosine_similarity(x, x + 1).sum()).backward()

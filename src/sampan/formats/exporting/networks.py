@@ -24,8 +24,6 @@ def _window(x: Value, kernel: Shape, sliding: Sliding) -> dict[str, Any]:
     padding, lead = sliding.padding, [1] * (len(kernel) == 1)
     if padding == "SAME" and UNKNOWN not in x.type.shape[2:]:
         padding = tuple(sliding.widths(x.type.shape[2:], kernel))
-    if padding == "SAME" and max(sliding.dilations) > 1:
-        raise NotImplementedError("padding 'SAME', a dilation and unknown extents")
     pairs = [(0, 0)] * len(lead) + ([(0, 0)] * len(kernel) if padding == "SAME" else list(padding))
     return {
         "kernel_size": lead + list(kernel),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any, NamedTuple
 
 from sampan.engine.eager.autocast import following
@@ -38,6 +39,14 @@ def _setup(rank: int, suffix: str, stride: Any, padding: Any, dilation: Any, lay
     )
     if min(*sliding.strides, *sliding.dilations) < 1:
         raise ValueError(f"{caller}: stride {stride} and dilation {dilation} must be positive")
+    if sliding.padding == "SAME" and max(sliding.dilations) > 1:
+        # Published weights, such as ESPNet's, were trained under this rule of Paddle's.
+        warnings.warn(
+            f"{caller}: as in Paddle, padding 'SAME' turns the dilation {dilation} off; give the "
+            "padding in numbers to dilate",
+            stacklevel=2,
+        )
+        sliding = sliding._replace(dilations=(1,) * rank)
     return _Setup(caller, sliding, last, convolution.weight_order(rank + 2))
 
 
