@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import FileFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -24,24 +25,24 @@ def missing(module: str, name: str) -> NoReturn:
 
 
 class _PublicModule(SourceFileLoader):
-    """Finds and loads Sampan's public modules, and gives each `missing` as its `__getattr__`."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not name.startswith("sampan.") or name.startswith("sampan.engine"):
-            return None
-        spec = PathFinder.find_spec(name, path, target)
-        if spec is not None and type(spec.loader) is SourceFileLoader:
-            spec.loader = cls(name, spec.loader.path)
-        return spec
+    """Loads Sampan's public modules, and gives each `missing` as its `__getattr__`."""
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ != "sampan.engine":
+            for folder in vars(module).get("__path__", ()):
+                _load_from(folder)
         super().exec_module(module)
         vars(module).setdefault("__getattr__", functools.partial(missing, module.__name__))
 
 
+def _load_from(folder: str) -> None:
+    """Choose the loader for one of Sampan's own folders; other imports go as they did."""
+    if os.path.isfile(os.path.join(folder, "__init__.py")):  # as it is not in an archive
+        sys.path_importer_cache[folder] = FileFinder(folder, (_PublicModule, [".py"]))
+
+
 # `sampan` imports this module before any public one.
-sys.meta_path.insert(sys.meta_path.index(PathFinder), _PublicModule)
+_load_from(os.path.dirname(__file__))
 
 
 def lazy_names(
