@@ -1,6 +1,7 @@
 """How many transfers each rank has begun, from which a rank can tell that it waits in vain.
 
-A rank sends the others its counts when it leaves the job, and when it has waited for a while.
+A rank sends its counts to all when it leaves the job, and to the higher ranks that it waits for
+when it has waited for a while.
 """
 
 from __future__ import annotations
@@ -83,9 +84,9 @@ def review(
     own = own_note(name, needs)
     if needs is not _told:
         _told = needs
-        post(own, {rank for need in needs for rank in need.sources})
+        post(own, {rank for need in needs for rank in need.sources if rank > own.rank})
     for other in _waiting.values():
-        if other.rank < own.rank and _is_held_up(own, other) and _is_held_up(other, own):
+        if _is_held_up(own, other) and _is_held_up(other, own):
             raise RuntimeError(
                 f"rank {own.rank} waits in {name} and rank {other.rank} in {other.waits_in}, each "
                 "for the other; all ranks must take as many steps, and call the same collectives"

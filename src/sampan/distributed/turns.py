@@ -125,8 +125,14 @@ def _launch_recorded() -> None:
         recorder.settle(_turn()._storage)
 
 
-# Or the child would inherit a recorded transfer, and meet it at its first flush.
-os.register_at_fork(before=lambda: _turn.cache_info().currsize and _launch_recorded())
+def _before_fork() -> None:
+    """Or the child would inherit a recorded transfer, and meet it at its first flush."""
+    if _turn.cache_info().currsize:
+        _launch_recorded()
+
+
+if hasattr(os, "fork"):
+    os.register_at_fork(before=_before_fork)
 
 
 def types_of(tensors: Sequence[Tensor]) -> tuple[TensorType, ...]:

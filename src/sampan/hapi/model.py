@@ -200,7 +200,8 @@ class Model:
             update = last or (step + 1) % accumulate == 0
             results = self._batch(mode, fields[:count], fields[count:], update)
             first = fields[0]
-            size = len(first) if isinstance(first, Sized) and getattr(first, "ndim", 1) else 1
+            sized = isinstance(first, Sized) and getattr(first, "ndim", None) != 0
+            size = len(first) if sized else 1
             parts = shares.joined(results, size)
             outputs.append(outputs_of(parts))
             for part in parts:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan.distributed.collective import Group, channel_of, is_outside
 from sampan.distributed.communication import steps, stream
+from sampan.distributed.communication.reduce import reduce
 from sampan.distributed.communication.stream import (
     ReduceOp,
     all_reduce,
@@ -18,17 +19,6 @@ from sampan.distributed.communication.stream import (
 from sampan.distributed.turns import Task, Transfer, carry_out
 from sampan.engine.eager import recorder
 from sampan.engine.eager.tensor import Tensor
-
-
-def reduce(
-    tensor: Tensor,
-    dst: int,
-    op: int = ReduceOp.SUM,
-    group: Group | None = None,
-    sync_op: bool = True,
-) -> Task | None:
-    """Replace `tensor` on rank `dst` by the combination of all."""
-    return stream.reduce(tensor, dst, op, group, sync_op)
 
 
 def all_gather(

@@ -31,8 +31,9 @@ from sampan.engine.runtime.devices import ACCELERATORS
 
 _STOP_SECONDS = 2 * supervisor.GRACE_SECONDS
 _SUPERVISOR = ["sh", "-c", 'exec "$SAMPAN_PYTHON" -I "$SAMPAN_SUPERVISOR"']
-# Open MPI, in its version 4's words and its 5's, would refuse more ranks than cores, and root.
+# On one machine Open MPI needs no network. It would refuse root, and more ranks than cores.
 _OPEN_MPI = {
+    "OMPI_MCA_btl": "^tcp",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -78,7 +79,8 @@ def _mpiexec() -> str | None:
 
 
 def _is_hydra(mpiexec: str) -> bool:
-    return Path(mpiexec).resolve().with_name("hydra_pmi_proxy").exists()
+    """Whether it is MPICH's. Where it lies does not tell, since one folder may hold two MPIs."""
+    return b"HYDRA" in subprocess.run([mpiexec, "--version"], capture_output=True).stdout
 
 
 def _end_with_parent() -> None:
@@ -129,8 +131,8 @@ class Job:
             self._start_node(mpiexec)
         else:
             here = ["-launcher", "fork", "-rmk", "user"] if _is_hydra(mpiexec) else []
-            arguments = [*here, "-bind-to", "none", "-n", str(self._size), *_SUPERVISOR]
-            self._start([mpiexec, *arguments], _OPEN_MPI)
+            arguments = [*here, "--bind-to", "none", "-n", str(self._size), *_SUPERVISOR]
+            self._start([mpiexec, *arguments], _OPEN_MPI | self._variables)
 
     def _spawn(self, command: list[str], variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
