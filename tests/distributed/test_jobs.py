@@ -17,6 +17,11 @@ pytest.importorskip("mpi4py")
 MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
 ERROR = "the culprit's error"
 
+needs_mpich = pytest.mark.skipif(
+    not Path(MPIEXEC).with_name("hydra_pmi_proxy").exists(),
+    reason="the dist extra's MPI is not here",
+)
+
 
 def test_collectives(launch):
     assert launch(3, "collectives.py", SAMPAN_CHECK_COLLECTIVES="1").stdout == "checked 3\n"
@@ -47,6 +52,13 @@ def test_spawn(start):
     assert done.stdout == "checked\n" and not done.stderr
 
 
+@needs_mpich
+def test_the_mpiexec_of_another_mpi_is_named(start):
+    variables = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}
+    done = start(program="collectives.py", check=False, **variables)
+    assert done.returncode and "but mpi4py has loaded MPICH" in done.stderr
+
+
 def seen(folder):
     return [json.loads(file.read_text()) for file in sorted(folder.glob("*.json"))]
 
@@ -65,6 +77,7 @@ def test_variables_logs_and_cores(launch, tmp_path, monkeypatch):
     assert (tmp_path / "a b/workerlog.1").read_text() == "output of rank 1\n"
 
 
+@needs_mpich
 def test_a_launcher_on_each_of_two_nodes(launch, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         master = f"127.0.0.1:{probe.getsockname()[1]}"

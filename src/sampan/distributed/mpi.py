@@ -162,6 +162,11 @@ def _give_up_joining() -> None:
 def _initialize() -> None:
     if MPI.Is_initialized():
         return
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and MPI.get_vendor()[0] == "MPICH":
+        raise RuntimeError(
+            "Open MPI's mpiexec started this rank, but mpi4py has loaded MPICH; use the mpiexec "
+            "beside this Python, or uninstall the mpich package"
+        )
     watchdog = threading.Timer(environment.join_seconds(), _give_up_joining)
     watchdog.daemon = True
     watchdog.start()
