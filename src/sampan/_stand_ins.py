@@ -11,22 +11,26 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 
-class _StandIn(type):
+class _StandIn:
+    """A plain class, so that it can be one base among others that have a metaclass."""
+
     _lacking: str
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"Sampan has no {cls._lacking}; the name can only be imported")
 
-    def __getattr__(cls, name: str) -> NoReturn:
-        raise AttributeError(f"Sampan has no {cls._lacking}.{name}", name=name, obj=cls)
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """How a `PyLayer` is called."""
+        return cls()
 
 
 def stand_in(module: str, name: str) -> Any:
     """What `module`, given as its `__name__`, offers for a function or class that Sampan lacks."""
     public = f"paddle{module.removeprefix('sampan').removeprefix('.legacy')}.{name}"
-    return _StandIn(name, (), {"__module__": module, "_lacking": public})
+    return type(name, (_StandIn,), {"__module__": module, "_lacking": public})
 
 
 def is_stand_in(value: Any) -> bool:
     """Whether `stand_in` made this, or a base class of it."""
-    return isinstance(value, _StandIn)
+    return isinstance(value, type) and issubclass(value, _StandIn)

@@ -1,3 +1,4 @@
+import abc
 import json
 import subprocess
 import sys
@@ -82,7 +83,7 @@ def test_code_that_cannot_be_read_is_never_passed(name, content, status, tmp_pat
 
 
 def test_a_stand_in_raises_when_it_or_a_subclass_is_called():
-    class Mine(FusedMultiTransformer):
+    class Mine(abc.ABC, FusedMultiTransformer):  # another base may have a metaclass
         pass
 
     assert not isinstance(1, FusedMultiTransformer)

@@ -135,3 +135,11 @@ def test_a_shallow_copy_has_values_of_its_own():
     twin = copy.copy(x)
     x.zero_()
     assert twin.tolist() == [1, 1]
+
+
+def test_a_library_may_replace_to_by_a_call_of_the_private_one(x, monkeypatch):
+    def to(self, device=None, dtype=None, blocking=None):
+        return paddle.Tensor._to(self, device, dtype, blocking)
+
+    monkeypatch.setattr(paddle.Tensor, "to", to)
+    assert x.to("cpu", "float64", True).dtype == x.to(dtype="float64").dtype == paddle.float64

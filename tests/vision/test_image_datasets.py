@@ -57,6 +57,10 @@ def test_cifar(tmp_path, server, monkeypatch):
     [(images, labels)] = paddle.io.DataLoader(train, batch_size=2)
     assert_array_equal(images.numpy().reshape(2, -1), ROWS[:2])
     assert labels.tolist() == [4, 7]
+    endless = paddle.dataset.cifar.train10(cycle=True)()
+    rows, labels = zip(*(next(endless) for _ in range(3)), strict=True)
+    assert labels == (4, 7, 4) and np.allclose(rows[1] * 255, ROWS[1])
+    assert [label for _, label in paddle.dataset.cifar.test10()()] == [9]
     image, label = datasets.Cifar10(path, "test", backend="cv2")[0]
     assert (image.shape, image.dtype, label) == ((32, 32, 3), "float32", 9)
     path = tar(tmp_path / "d.tgz", {"d/train": batch([0], [99], b"fine_labels"), "d/meta": b""})
@@ -116,3 +120,16 @@ def test_image_files(tmp_path):
     assert ops.decode_jpeg(ops.read_file(path), "gray").shape == [1, 4, 5]
     with pytest.raises(ValueError, match="not a whole JPEG"):
         ops.decode_jpeg(ops.read_file(path)[:99])
+
+
+def test_house_prices_are_downloaded_scaled_and_split(tmp_path, server, monkeypatch):
+    housing, common = paddle.dataset.uci_housing, paddle.dataset.common
+    np.savetxt(tmp_path / "h.data", np.arange(5)[:, None] * np.arange(1, 15))
+    md5 = hashlib.md5((tmp_path / "h.data").read_bytes()).hexdigest()
+    monkeypatch.setattr(common, "DATA_HOME", tmp_path / "cache")
+    monkeypatch.setattr(housing, "URL", server + "h.data")
+    monkeypatch.setattr(housing, "MD5", md5)
+    assert [x[0] for x, _ in housing.train()()] == [-0.5, -0.25, 0, 0.25]
+    [(features, price)] = housing.test()()
+    assert features.tolist() == [0.5] * 13 and price.tolist() == [56]
+    assert common.md5file(tmp_path / "cache/uci_housing/h.data") == md5

@@ -64,6 +64,14 @@ def test_a_download_is_cached_and_repaired(served, tmp_path):
     assert len(served(mode="test")) == 3
 
 
+def test_the_old_reader(served, monkeypatch):
+    monkeypatch.setattr(paddle.dataset.mnist, "MNIST", served)
+    reader = paddle.dataset.mnist.test()
+    images, labels = zip(*reader(), strict=True)
+    assert labels == (7, 0, 9) and images[0].dtype == "float32" and len([*reader()]) == 3
+    np.testing.assert_allclose(images, PIXELS.reshape(3, -1) / 127.5 - 1, atol=1e-6)
+
+
 def test_a_wrong_download_is_not_kept(served, files, tmp_path):
     files[0].write_bytes(b"something else")
     with pytest.raises(RuntimeError, match=f"{IMAGES}.*checksum"):

@@ -11,6 +11,7 @@ from sampan.engine.eager import recorder as _recorder
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.runtime.devices import of_kind as _of_kind
+from sampan.framework.random import Generator
 from sampan.lazy import lazy_names as _lazy_names
 
 
@@ -58,6 +59,26 @@ def get_xpu_device_count() -> int:
 def get_custom_device_count(device_type: str) -> int:
     """The number of plug-in devices of one kind."""
     return len(_of_kind(device_type)) if device.is_compiled_with_custom_device(device_type) else 0
+
+
+def default_cpu_generator() -> Generator:
+    """The generator, which all devices share."""
+    return Generator()
+
+
+def default_cuda_generator(index: int) -> Generator:
+    """The same, given that there is such a GPU."""
+    return Generator(f"gpu:{index}")
+
+
+def default_xpu_generator(index: int) -> Generator:
+    """The same, given that there is such an XPU."""
+    return Generator(f"xpu:{index}")
+
+
+def default_custom_device_generator(place: object) -> Generator:
+    """The same, given that there is such a plug-in device."""
+    return Generator(place)
 
 
 def is_float16_supported(place: object) -> bool:

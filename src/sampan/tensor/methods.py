@@ -216,8 +216,7 @@ class _Methods(Tensor):
                 note_host_wait(source if target.is_host else target)
         return elementwise.assign(self) if copy and result is self else result
 
-    def _to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Tensor:
-        return self.to(device=device, dtype=dtype, blocking=blocking)
+    _to = to  # not a call of it: libraries replace `to` by a function that calls `_to`
 
     def _copy_to(self, place: Any, blocking: bool = True) -> Tensor:
         return detached(self).to(device=place, blocking=blocking, copy=True)

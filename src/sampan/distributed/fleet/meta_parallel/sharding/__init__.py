@@ -1,0 +1,1 @@
+"""Sharded data parallelism, which Sampan lacks."""

@@ -1,0 +1,1 @@
+"""Offloading tensors to the host, which Sampan lacks."""
