@@ -1,4 +1,4 @@
-"""What keeps a `Model`'s ranks in step: joined results, and one opinion of an evaluation."""
+"""What keeps a `Model`'s ranks in step: joined metrics, and one opinion of an evaluation."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _first_rows(nest: Any, count: int, size: int) -> Any:
 
 
 class Shares:
-    """One pass over a loader that may give each rank a share of every batch."""
+    """One evaluation on a loader that may give each rank a share of every batch."""
 
     def __init__(self, loader: Any = None) -> None:
         sampler = getattr(loader, "batch_sampler", None)
@@ -40,23 +40,13 @@ class Shares:
         self._left = len(loader.batch_sampler.dataset) if self._is_shared else 0
 
     def joined(self, own: Results, size: int) -> list[Results]:
-        """Each rank's results for a batch, less the samples that only fill the last one up."""
+        """Each rank's measures for a batch, less the samples that only fill the last one up."""
         if not self._is_shared:
             return [own]
         parts = []
-        sent = size, on_host(own.outputs), on_host(own.measures)
-        for rows, *results in _everyone().gather_objects("Model's results", sent):
+        sent = size, on_host(own.measures)
+        for rows, measures in _everyone().gather_objects("Model.evaluate", sent):
             if self._left > 0:
-                outputs, measures = _first_rows(results, self._left, rows)
-                parts.append(Results(outputs, own.losses, measures))
+                parts.append(own._replace(measures=_first_rows(measures, self._left, rows)))
             self._left -= rows
         return parts
-
-
-def outputs_of(parts: list[Results]) -> list[Any]:
-    """The outputs for a whole batch."""
-    if len(parts) == 1:
-        return parts[0].outputs
-    return map_structure(
-        lambda *xs: np.concatenate(np.atleast_1d(*xs)), *(x.outputs for x in parts)
-    )

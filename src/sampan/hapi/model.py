@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import sampan as paddle
-from sampan.hapi._ranks import Shares, of_first_rank, outputs_of
+from sampan.hapi._ranks import Shares, of_first_rank
 from sampan.hapi._steps import DynamicSteps, Results, StaticSteps, Steps, listed
 from sampan.hapi._tally import Tally, on_host
 from sampan.hapi.callbacks import CallbackList, config_callbacks, is_first_process
@@ -185,7 +185,7 @@ class Model:
         accumulate: int = 1,
     ) -> tuple[dict[str, Any], list[Any]]:
         """Go through some batches, and return the last logs and each batch's outputs."""
-        batches, shares = itertools.islice(loader, most), Shares(mode != "train" and loader)
+        batches, shares = itertools.islice(loader, most), Shares(loader if mode == "eval" else None)
         logs: dict[str, Any] = {}
         outputs, metrics = [], [] if mode == "predict" else self._metrics
         tally, watched = Tally(metrics), callbacks.watches_batches(mode)
@@ -202,9 +202,8 @@ class Model:
             first = fields[0]
             sized = isinstance(first, Sized) and getattr(first, "ndim", None) != 0
             size = len(first) if sized else 1
-            parts = shares.joined(results, size)
-            outputs.append(outputs_of(parts))
-            for part in parts:
+            outputs.append(results.outputs)
+            for part in shares.joined(results, size):
                 tally.add(part)
             if watched or callbacks.reads_batch(mode, step):
                 logs.update(tally.values())

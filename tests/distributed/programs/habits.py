@@ -273,7 +273,6 @@ def evaluation_in_shares():
     loader = DataLoader(data, batch_sampler=DistributedBatchSampler(data, 2))
     found, expected = (model.evaluate(x, 2, verbose=0) for x in (loader, data))
     assert found | {"loss": 0} == expected | {"loss": 0}
-    same(*(model.predict(x, 2, stack_outputs=True, verbose=0) for x in (loader, data)))
 
 
 def callbacks_agree():
