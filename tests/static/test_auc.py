@@ -58,3 +58,19 @@ def test_a_bad_probability_is_not_counted(program):
         feed=feed(np.float32([1]), np.array([1])), fetch_list=[overall, state[2]]
     )
     assert area == 0 and positives.sum() == positives[0, -1] == 1
+
+
+def test_a_model_is_exported_without_its_metric_and_by_its_output_s_old_name(program, tmp_path):
+    x, label = program
+    chance = paddle.nn.functional.sigmoid(static.nn.fc(x, 1))
+    static.auc(paddle.concat([1 - chance, chance], 1), label)
+    paddle.optimizer.SGD(0.0).minimize(chance.mean())
+    executor, batch = static.Executor(), feed(np.float32([0.2, 0.9]), np.array([0, 1]))
+    executor.run(static.default_startup_program())
+    [expected] = executor.run(feed=batch, fetch_list=[chance])
+    names = static.default_main_program().global_block().vars
+    assert "sigmoid_0.tmp_0" in names and "sigmoid_1.tmp_0" not in names
+    static.save_inference_model(tmp_path / "m", [names["p"]], [names["sigmoid_0.tmp_0"]], executor)
+    loaded, feeds, fetches = static.load_inference_model(tmp_path / "m", executor)
+    assert feeds == ["p"]
+    np.testing.assert_allclose(executor.run(loaded, {"p": batch["p"]}, fetches)[0], expected, 1e-6)

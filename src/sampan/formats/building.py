@@ -184,8 +184,8 @@ def weight_tensors(model: Model) -> dict[Value, Tensor]:
 
 
 def _persistent(block: Block, value: Value, trainable: bool) -> Variable:
-    if value.name in block.vars:
-        return block.vars[value.name]
+    if (found := block.vars.get(value.name)) is not None:
+        return found
     variable = object.__new__(ParameterVariable if trainable else Variable)
     Variable.__init__(variable, block, Symbol(value.name, value.type, True), not trainable)
     vars(variable).update({"optimize_attr": {"learning_rate": 1.0}} if trainable else {})

@@ -22,9 +22,10 @@ from sampan.formats.json_writer import write_json
 from sampan.formats.model import Model, Value
 from sampan.framework._atomic import replacing
 from sampan.lazy import lazy_names
-from sampan.static.builder import dynamic_mode
+from sampan.static.builder import dynamic_mode, symbol_in
 from sampan.static.executor import Executor
 from sampan.static.program import Program
+from sampan.static.schedule import needed
 from sampan.static.scope import global_scope
 from sampan.static.variable import Variable, plain, symbol_of
 
@@ -51,7 +52,9 @@ def _exported(caller: str, feeds: Any, fetches: Any, options: Any, with_values: 
     if options.get("skip_prune_program"):
         raise NotImplementedError(f"{caller}: skip_prune_program is not supported")
     feeds, fetches = _variables("feed_vars", feeds), _variables("fetch_vars", fetches)
-    program = Executor._unwrapped(options.get("program"))
+    program = Executor._unwrapped(options.get("program")).clone(for_test=True)
+    block = program.global_block()  # without what only updates state, such as a metric's counts
+    block.ops, _ = needed(block.ops, [symbol_in(block, x) for x in fetches])
     return export_program(program, feeds, fetches, with_values)
 
 
@@ -136,8 +139,6 @@ def normalize_program(
     program: Program, feed_vars: Variables, fetch_vars: Variables, **kwargs: Any
 ) -> Program:
     """A clone for inference, with only the operators that `fetch_vars` need."""
-    from sampan.static.schedule import needed
-
     if not isinstance(program, Program):
         raise TypeError(f"normalize_program: expected a Program, but got {type(program).__name__}")
     check_options("normalize_program", kwargs, ["skip_prune_program"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,33 @@ def declared_type(shape: Any, dtype: Any) -> TensorType:
     return tensor_type(extents, dtype_or_default(dtype))
 
 
+class _Names(dict[str, Variable]):
+    """A block's variables. `in` and `[]` also know the old IR's names for activations' results.
+
+    Configuration files name a model's output so: `sigmoid_0.tmp_0` is that of the first sigmoid.
+    """
+
+    def __init__(self, block: Block) -> None:
+        super().__init__({symbol.name: x for symbol, x in block.variables.items()})
+        self._block = block
+
+    def _by_old_name(self, name: object) -> Variable | None:
+        match = re.fullmatch(r"(relu|sigmoid|softmax|tanh)_(\d+)\.tmp_0", str(name))
+        if match is None:
+            return None
+        found = [op for op in self._block.ops if op.type == match[1] and op.role == FORWARD]
+        number = int(match[2])
+        return self._block.find(found[number].outputs[0]) if number < len(found) else None
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._by_old_name(name) is not None
+
+    def __missing__(self, name: str) -> Variable:
+        if (found := self._by_old_name(name)) is None:
+            raise KeyError(name)
+        return found
+
+
 class Block:
     """Operators in order. A nested block can use the variables of those around it."""
 
@@ -36,7 +64,7 @@ class Block:
         self.variables: dict[Symbol, Variable] = {}
         self.arguments: list[Variable] = []  # of a nested block, as are
         self.results: list[Symbol] = []
-        self._named: dict[str, Variable] = {}
+        self._named = _Names(self)
         self._named_at = Symbol.edits
         program.blocks.append(self)
 
@@ -49,7 +77,7 @@ class Block:
     def vars(self) -> dict[str, Variable]:
         """The block's own variables by name."""
         if self._named_at != Symbol.edits:
-            self._named = {symbol.name: x for symbol, x in self.variables.items()}
+            self._named = _Names(self)
             self._named_at = Symbol.edits
         return self._named
 
@@ -113,7 +141,7 @@ class Block:
         if lod_level:
             raise NotImplementedError("create_var: lod_level is not supported")
         type_ = declared_type(shape or (), dtype)
-        if name is None or name not in self.vars:
+        if name is None or self.vars.get(name) is None:
             variable = self.new_variable(name or temporary_name("var"), type_, bool(persistable))
             variable.stop_gradient, variable._symbol.is_data = stop_gradient, is_data
             return variable
