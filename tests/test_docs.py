@@ -42,9 +42,16 @@ paddle.enable_static()
 loss = paddle.nn.Linear(2, 1)(paddle.static.data("x", [None, 2])).mean()
 optimizer = paddle.optimizer.Adam()
 """
+EXPORTED = """
+net = paddle.nn.Sequential(paddle.nn.Conv2D(3, 2, 3), paddle.nn.AdaptiveAvgPool2D(1))
+spec = InputSpec([None, 3, None, None], name="x")
+paddle.jit.save(net, "ch_ppocr_mobile_v2_cls_infer/inference", [spec])
+batches = [np.ones((2, 3, 8, width), "float32") for width in (8, 12)]
+"""
 # What comes before a page's example of some number.
 BEFORE = {
     ("architecture.md", 0): NEW_OPERATION,
+    ("inference.md", 0): EXPORTED,
     ("mixed_precision.md", 1): PROGRAM,
     ("static.md", 0): "batch = np.ones((4, 2), 'float32')",
     ("to_static.md", 0): "Net, x = lambda: paddle.nn.Linear(3, 4), paddle.ones([5, 2, 3])",
