@@ -12,7 +12,8 @@ from paddle.device.cuda.graphs import CUDAGraph
 
 rng = np.random.default_rng(0)
 paddle.seed(0)
-net = nn.Sequential(nn.Linear(16, 48), nn.LayerNorm(48), nn.GELU(), nn.Dropout(0.1), nn.Linear(48, 4))
+layers = nn.Linear(16, 48), nn.LayerNorm(48), nn.GELU(), nn.Dropout(0.1), nn.Linear(48, 4)
+net = nn.Sequential(*layers)
 rate = paddle.optimizer.lr.CosineAnnealingDecay(0.003, 1000)
 optimizer = paddle.optimizer.AdamW(rate, parameters=net.parameters())
 traced = paddle.jit.to_static(lambda x: net(x))
@@ -103,7 +104,7 @@ last = np.arange(count - columns, count) % 251
 last[-2] = 255
 assert grid.sum(1, "int64")[-1].item() == last.sum()
 assert grid.max(0)[-2:].tolist() == [255, 250]
-assert grid[::4096, -1].tolist() == [(r * columns + columns - 1) % 251 for r in range(0, rows, 4096)]
+assert grid[::4096, 7].tolist() == [(r * columns + 7) % 251 for r in range(0, rows, 4096)]
 turned = grid.flip([0]) + 1
 assert turned[0].tolist() == ((last + 1) % 256).tolist()
 assert turned[-1, :3].tolist() == [1, 2, 3]

@@ -14,6 +14,9 @@ import sampan.nn.functional as F
 from sampan.engine import settings as engine
 from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
+from sampan.engine.eager.inplace import overwrite
+from sampan.engine.ir import build, views
+from sampan.engine.ops.operation import Operation
 from sampan.engine.ops.recurrence import recurrence
 
 EXTENTS = (1, 2, 3, 4, 5, 8, 9, 19, 24, 40, 67, 131)
@@ -257,6 +260,48 @@ def fill_in_pieces(rng, pool, x):
             at = piece()
             source = one_of(rng, *before, x[piece()], x[at])
             x[at] = bounded(source - one_of(rng, 1, x[piece()], source.sum(-1, keepdim=True)))
+
+
+def rewritten(x, *, seed):
+    """Updates at fixed places, from pieces of any earlier version, as a lowering may make them."""
+    rng, versions = np.random.default_rng(seed), [x]
+    axis, stride = int(rng.integers(x.ndim)), one_of(rng, 1, 1, 2)
+    length = max(x.shape[axis] // int(rng.integers(2, 7)) // stride, 1)
+    starts = range(0, x.shape[axis] - (length - 1) * stride, one_of(rng, 1, length, length))
+
+    def place():
+        return views.narrowed(views.whole(x.shape), axis, one_of(rng, *starts), length, stride)
+
+    def piece(at):
+        return build.view(versions[one_of(rng, 0, 0, 0, -1, rng.integers(len(versions)))], at)
+
+    for _ in range(rng.integers(2, 6)):
+        at = place()
+        value, other = (piece(one_of(rng, at, place())) for _ in range(2))
+        kind, last = rng.integers(5), x.ndim - 1
+        if kind == 0:
+            other = build.reduce("max", other, (int(rng.integers(x.ndim)),))
+        elif kind == 1:
+            ones = build.iota((*(1,) * last, *other.shape[-1:] * 2), (0,) * last + (1, 1)) < 3
+            rows = build.reshape(other, (*other.shape, 1))
+            other = build.contract(rows, ones.cast(x.dtype), "m" * last + "kn")
+        value = build.minimum(build.maximum(value - other, -9), 9)
+        versions.append(build.update(versions[-1], at, value))
+    return versions[-1]
+
+
+REWRITE = Operation("rewrite", lambda x, seed: x, rewritten, listed=False)
+
+
+@step
+def rewrite(rng, pool, x):
+    """As a new value, as a temporary, or in place."""
+    if x.ndim and x.size and x.shape[-1] <= 1100:
+        seed, how = int(rng.integers(1 << 30)), rng.integers(3)
+        if how == 2:
+            overwrite(x, REWRITE(x, seed=seed))
+            return None
+        return REWRITE(x * 1, seed=seed) * 1 if how else REWRITE(x, seed=seed)
 
 
 @step
