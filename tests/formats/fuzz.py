@@ -74,7 +74,7 @@ def models(folder):
     return (
         stored("*/*.json", "*/*.pdmodel", "*/*.pdiparams"),
         read,
-        (ValueError, NotImplementedError),
+        (ValueError, NotImplementedError, FileNotFoundError),
     )
 
 

@@ -159,13 +159,15 @@ def doubled(times):
         (b"\x80\x02" + b"]" * 300 + b"a" * 299 + b".", "more than 200 deep"),
         (pickle.dumps(doubled(60)), "expands"),
         (pickle.dumps(Call(bytearray, (1 << 40,))), "expands"),
+        (pickle.dumps(Call(bytearray, (np.int64(1 << 29),))), "expands"),
+        (pickle.dumps(Call(list, (Call(bytes, (1 << 26,)),))), "expands"),
         (pickle.dumps(Call(list, (range(1 << 40),))), "expands"),
         (b"\x80\x02c__builtin__\nbytes\nJ\xff\xff\xff\x7f\x85\x81.", "new bytes"),
         (b"\x80\x05\x96" + (1 << 50).to_bytes(8, "little") + b"..", "cut short|damaged"),
         (pickle.dumps(Call(list, (), None, None, iter([(slice(0), range(1 << 22))]))), "cannot"),
         (pickle.dumps(Call(list, (np.empty((1 << 40, 0)),))), "expands"),
     ],
-    ids=["tuples", "lists", "shared", "bytes", "range", "new", "length", "slice", "rows"],
+    ids=["tuples", "lists", "shared", "bytes", "numpy", "items", "range", "new", "length", "slice", "rows"],
 )
 def test_a_small_file_cannot_take_much(data, cause):
     with pytest.raises(ValueError, match=cause):

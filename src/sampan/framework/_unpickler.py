@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import operator
 import pickle
 from collections.abc import Callable, Sized
 from typing import Any, ClassVar
@@ -68,6 +69,8 @@ _ALLOWED: dict[str, Any] = {
 _STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
 _TUPLES = (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
 _POINTER = 8
+_SOURCES_OF_BYTES = (str, bytes, bytearray, list, tuple)
+_COLLECTIONS = (list, tuple, collections.deque)
 
 
 def _size(x: Any) -> int:
@@ -143,8 +146,12 @@ class DataUnpickler(pickle._Unpickler):
         if function is str and arguments:
             raise NotData("the text of an object")
         for x in (arguments, *arguments):
-            counted = isinstance(x, int) and function in (bytes, bytearray)
-            self.meter.charge(abs(x) if counted else _size(x))
+            if function in (bytes, bytearray) and not isinstance(x, _SOURCES_OF_BYTES):
+                self.meter.charge(abs(operator.index(x)))  # a count, perhaps as a NumPy integer
+            elif function in _COLLECTIONS and isinstance(x, str | bytes | bytearray):
+                self.meter.charge(len(x) * _POINTER)
+            else:
+                self.meter.charge(_size(x))
         _STANDARD[pickle.REDUCE[0]](self)
 
     def _new_record(self) -> None:
