@@ -32,7 +32,7 @@ test-gpu:
 soak: setup
 	SAMPAN_TEST_PROGRAMS=250 $(BIN)/pytest --quiet --numprocesses 2 --soak --timeout 1800 \
 		tests/test_soak.py tests/formats/test_fuzzing.py tests/engine/test_random_programs.py \
-		tests/engine/test_guard_pages.py
+		tests/engine/test_guard_pages.py tests/engine/test_signals.py
 
 names: setup
 	$(BIN)/python tests/public_names.py --write

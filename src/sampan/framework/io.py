@@ -80,6 +80,12 @@ def _bits(array: np.ndarray) -> np.ndarray:
 def _values(tensor: Tensor) -> np.ndarray:
     if tensor.persistable and hasattr(tensor, "get_value"):  # a variable of a program
         tensor = tensor.get_value().tensor()
+    storage = tensor._storage
+    had_value = storage.buffer is not None or storage.array is not None
+    if storage.trace is not None and had_value and recorder.interrupts_recording():
+        # In a signal's handler. The step cannot be launched, so this is the value from before it.
+        earlier = storage.host() if tensor._view is None else storage.host_view(tensor._view)
+        return np.asarray(earlier, order="C")
     return np.asarray(host_array(tensor), order="C")
 
 
@@ -161,7 +167,8 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         raise ValueError(f"save: expected a path or a binary file, but got {type(path).__name__}")
     # Waiting work decides whether small operations run in NumPy, which rounds differently. This
     # run and one that resumes from the file must go on from the same state.
-    recorder.flush()
+    if not recorder.this_thread.trace.is_busy():
+        recorder.flush()
     with opened as file:
         if configs.get("use_binary_format"):
             write_tensor(file, _stored(obj))

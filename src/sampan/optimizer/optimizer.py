@@ -419,6 +419,7 @@ class Optimizer(Hooks):
         states = (*self._ordered_states().values(), *self._added.values())
         return {slot.name: slot for state in states for slot in state.slots}
 
+    @recorder.beside_interrupted()
     def state_dict(self) -> dict[str, Any]:
         """The state tensors themselves by name, the master weights and the scheduler's state."""
         states = self._ordered_states()

@@ -52,7 +52,8 @@ class Segment:
             each = iter(key[2:])
             code = tuple([x if x[0] else (None, x[1], next(each)) for x in self.code])
             request = cpu.Request(code, self.refs, replaces, *switches)
-            found = self._plans[key] = self.backend.executable(request, self.stream.device)
+            with this_thread.trace.lock:  # which a fork waits for, since compiling takes locks
+                found = self._plans[key] = self.backend.executable(request, self.stream.device)
         return found
 
     def launch(self, stream: Stream, others: list[Trace]) -> None:
@@ -205,7 +206,7 @@ class Capture:
         """Keep a trace's list for replay."""
         self._items.append(segment := Segment(trace))
         error = RuntimeError("this tensor was made during a capture, and no replay has computed it")
-        submit.abandon(trace, segment.outputs, error)
+        trace.discard(error, segment.outputs)
 
     def record(self, stream: Stream) -> int:
         """Capture an event's record, and return its position."""

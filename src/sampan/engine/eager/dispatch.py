@@ -182,28 +182,32 @@ def _read_view(trace: Trace, x: Tensor, ref: int) -> int:
 
 def _record(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
     with trace.lock:
-        entry: list[Any] = [signature]
-        for x in operands:
-            if isinstance(x, Tensor):
-                storage = x._storage
-                ref = storage.ref if storage.trace is trace else trace.read(storage)
-                entry.append(ref if x._view is None else _read_view(trace, x, ref))
-            else:
-                entry.append(-1)
-        if signature.can_fail:
-            _prepare_for_failure(trace, signature, operands)
-        for position in signature.numbers:
-            trace.scalars.append(operands[position])
-        trace.code.append(tuple(entry))
-        ref, pending, results = trace.values, trace.pending, []
-        for type_ in signature.results:
-            tensor = _new(Tensor)
-            tensor._storage = storage = Storage(type_, trace, ref)
-            tensor._type, tensor._view, tensor.stop_gradient = type_, None, True
-            pending.append(_weak(storage))
-            results.append(tensor)
-            ref += 1
-        trace.values = ref
+        try:
+            entry: list[Any] = [signature]
+            for x in operands:
+                if isinstance(x, Tensor):
+                    storage = x._storage
+                    ref = storage.ref if storage.trace is trace else trace.read(storage)
+                    entry.append(ref if x._view is None else _read_view(trace, x, ref))
+                else:
+                    entry.append(-1)
+            if signature.can_fail:
+                _prepare_for_failure(trace, signature, operands)
+            for position in signature.numbers:
+                trace.scalars.append(operands[position])
+            trace.code.append(tuple(entry))
+            ref, pending, results = trace.values, trace.pending, []
+            for type_ in signature.results:
+                tensor = _new(Tensor)
+                tensor._storage = storage = Storage(type_, trace, ref)
+                tensor._type, tensor._view, tensor.stop_gradient = type_, None, True
+                pending.append(_weak(storage))
+                results.append(tensor)
+                ref += 1
+            trace.values = ref
+        except BaseException:  # Ctrl-C may come at any point, and the list must still run
+            trace.mend()
+            raise
     if ref > trace.limit:
         trace.flush()
     return results

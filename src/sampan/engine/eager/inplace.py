@@ -62,29 +62,46 @@ def overwrite(target: Tensor, result: Tensor) -> None:
 
 
 def overwrite_together(writes: Iterable[tuple[Tensor, Tensor]]) -> None:
-    """`overwrite` for each (target, result), and a flush; if that fails, none of them is made."""
-    trace, at_hand = this_thread.trace, []
+    """`overwrite` for each (target, result), and a flush: all of them, or on a failure none."""
+    trace = this_thread.trace
+    at_hand = _defer_writes(trace, writes)  # a failure takes back deferred writes only
+    try:
+        trace.flush()
+        for target, result in at_hand:
+            overwrite(target, result)
+    except (KeyboardInterrupt, SystemExit):
+        for target, result in at_hand:
+            overwrite(target, result)
+        raise
+
+
+def _defer_writes(trace: Trace, writes: Iterable[tuple[Tensor, Tensor]]) -> list[Any]:
+    """Record the writes whose results are deferred, and return the others."""
+    at_hand = []
     with trace.lock:
-        plain = trace.intercept is None
-        for target, result in writes:
-            storage, source = target._storage, result._storage
-            if source.trace is None:
-                at_hand.append((target, result))  # a failure takes back deferred writes only
-            elif (
-                plain
-                and source.trace is trace
-                and storage.trace is None
-                and not (storage.exported or target._view or result._view)
-            ):
-                trace.overwrite(storage, source.ref)
-                source.trace = None
-                storage.version += 1
-                storage.writer = target._name or target.name
-            else:
-                overwrite(target, result)
-    trace.flush()
-    for target, result in at_hand:
-        overwrite(target, result)
+        plain, code, earlier = trace.intercept is None, trace.code, len(trace.overwritten)
+        try:
+            for target, result in writes:
+                storage, source = target._storage, result._storage
+                if source.trace is None:
+                    at_hand.append((target, result))
+                elif (
+                    plain
+                    and source.trace is trace
+                    and storage.trace is None
+                    and not (storage.exported or target._view or result._view)
+                ):
+                    trace.overwrite(storage, source.ref)
+                    source.trace = None
+                    storage.version += 1
+                    storage.writer = target._name or target.name
+                else:
+                    overwrite(target, result)
+        except BaseException:
+            if trace.code is code:
+                trace.take_back(earlier)
+            raise
+    return at_hand
 
 
 def _delivered(target: Tensor, result: Tensor) -> Tensor:

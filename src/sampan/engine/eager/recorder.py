@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import math
@@ -9,7 +10,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,12 @@ MAX_UPLOADED_BYTES = 64 << 20  # data that may be alive only because unflushed w
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _ENGINE = _PACKAGE + "engine" + os.sep
+
+_EDITING = ("_record", "_move", "_defer_writes", "_own_copy")  # the functions that add to a list
+_IN_HANDLER = (
+    "a signal's handler cannot compute while the step that it interrupted is being recorded; "
+    "let the handler set a flag or raise, and save from the training loop"
+)
 
 Interceptor = Callable[[Operation, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -78,6 +85,19 @@ def user_call() -> str:
         if not code.co_name.startswith("_") or code.co_name == "__setitem__":
             name = code.co_name if code.co_qualname.startswith("_") else code.co_qualname
     return name
+
+
+def interrupts_recording() -> bool:
+    """Whether the program's own code has come in, as a signal's handler, on a half-made list."""
+    frame: Any = sys._getframe(1)
+    in_handler = False
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(_PACKAGE):
+            in_handler = True
+        elif in_handler and frame.f_code.co_name in _EDITING:
+            return True
+        frame = frame.f_back
+    return False
 
 
 class Trace:
@@ -124,6 +144,32 @@ class Trace:
         self.waits = False  # the work may fail or uses exported memory, so it is not deferred
         self.uploaded = 0
         self.limit = MAX_OPERATIONS
+        self.launch: Callable[[], None] | None = None  # of the list, once that is under way
+
+    def discard(self, error: Exception, storages: Iterable[Storage]) -> None:
+        """Drop the list: overwritten storages keep their old values, and new ones raise."""
+        for storage in storages:
+            if storage.trace is self:
+                storage.trace = None
+                if storage.buffer is None and storage.array is None:
+                    storage.error = error
+        self.clear()
+
+    def mend(self) -> None:
+        """Drop what an operation left behind that was stopped while it was being recorded."""
+        signatures = [entry[0] for entry in self.code if entry[0] is not None]
+        inputs = len(self.code) - len(signatures)
+        self.values = inputs + sum([len(signature.results) for signature in signatures])
+        del self.scalars[sum([len(signature.numbers) for signature in signatures]) :]
+        del self.buffers[inputs:]
+        self.inputs = {s: place for s, place in self.inputs.items() if place[1] < inputs}
+
+    def take_back(self, writes: int) -> None:
+        """Undo all but the first so many calls of `overwrite`."""
+        while len(self.overwritten) > writes:
+            _, held, earlier = self.overwritten.pop()
+            if (storage := held()) is not None:
+                storage.trace, storage.ref = self if earlier >= 0 else None, earlier
 
     def read(self, storage: Storage) -> int:
         """The number of the value that a storage has in memory."""
@@ -176,6 +222,9 @@ class Trace:
 
     def cut(self) -> None:
         """End the list: launch it, or hand it to the capture."""
+        if self.is_busy() and interrupts_recording():
+            self.discard(RuntimeError(_IN_HANDLER), self.waiting())
+            raise RuntimeError(_IN_HANDLER)
         with self.lock:
             if entries := len(self.code):
                 _submit()(self) if self.capture is None else self.capture.take(self)
@@ -183,6 +232,10 @@ class Trace:
             self.uploaded = 0
 
     settle = cut
+
+    def is_busy(self) -> bool:
+        """Whether this thread is inside some work on the list, as a signal's handler may be."""
+        return self.lock._is_owned()  # type: ignore[attr-defined]
 
     def switch(self, stream: Stream) -> None:
         """Record for another stream from now on. Nothing fuses across the change."""
@@ -267,6 +320,18 @@ devices.listeners.append(_notice_devices)
 def flush() -> None:
     """Launch this thread's deferred work."""
     this_thread.trace.flush()
+
+
+@contextlib.contextmanager
+def beside_interrupted() -> Iterator[None]:
+    """A block that a signal's handler can run without touching a list that is half made."""
+    outside = this_thread.trace
+    try:
+        if outside.is_busy() and interrupts_recording():
+            this_thread.trace = Trace()
+        yield
+    finally:
+        this_thread.trace = outside
 
 
 def settle(storage: Storage) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from sampan.engine import settings
 from sampan.engine.backends import cpu
 from sampan.engine.backends.interface import Work
 from sampan.engine.backends.registry import backend_of
-from sampan.engine.eager.recorder import Trace, all_traces, enlist
+from sampan.engine.eager.recorder import Trace, all_traces, enlist, this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.ir.types import BOOL_SCALAR
 from sampan.engine.runtime.replay import Run, Stopped, thread_arena
@@ -17,17 +19,44 @@ from sampan.engine.runtime.streams import Stream, stamp
 
 
 def submit(trace: Trace) -> None:
-    """Launch the work that storages still wait for."""
-    waiting = trace.waiting()
+    """Launch the work that storages still wait for.
+
+    A signal's handler may come in at any point, and save a checkpoint. Its first operation or read
+    finishes this very launch, since a second would start from inputs that are written over.
+    """
+    outside = trace.intercept
+
+    def finish_first(op: Any, operands: Any, attrs: Any) -> Any:
+        trace.intercept = outside
+        trace.cut()
+        return op(*operands, **attrs)
+
+    try:
+        if trace is this_thread.trace:
+            trace.intercept = finish_first
+        _launch(trace)
+    finally:
+        if trace.intercept is finish_first:
+            trace.intercept = outside
+
+
+def _launch(trace: Trace) -> None:
+    code, waiting = trace.code, trace.waiting()
     try:
         try:
-            _compute(trace, waiting, frozenset())
+            launch = trace.launch or _prepared(trace, code, waiting, frozenset())
+            if launch is not None and trace.code is code:
+                trace.launch = launch
+                launch()
             return
         except Stopped as stopped:
             error = _recover(trace, waiting, stopped)
     except Exception as cause:
         reason = f"this tensor was never computed, since its step ended with {cause!r}"
-        abandon(trace, waiting, RuntimeError(reason))
+        trace.discard(RuntimeError(reason), waiting)
+        raise
+    except BaseException:
+        trace.launch = None  # more may be recorded before the next try
         raise
     raise error
 
@@ -37,20 +66,26 @@ def is_spare(storage: Storage, others: Sequence[Trace]) -> bool:
     return not storage.exported and not any(storage.buffer in other.buffers for other in others)
 
 
-def _compute(trace: Trace, waiting: dict[Storage, int], unchecked: frozenset[int]) -> None:
-    others, inputs = [other for other in all_traces() if other is not trace], trace.inputs
+def _prepared(
+    trace: Trace, code: list[Any], waiting: dict[Storage, int], unchecked: frozenset[int]
+) -> Callable[[], None] | None:
+    """What launches a trace's `code`; None if a signal's handler has done so meanwhile."""
+    if not code or trace.code is not code:
+        return None
+    buffers, scalars, inputs = trace.buffers, trace.scalars, trace.inputs
+    others = [other for other in all_traces() if other is not trace]
     plain = not (others or trace.waits)
     replaces = [
         inputs[s][1] if s in inputs and (plain or is_spare(s, others)) else -1 for s in waiting
     ]
     refs = tuple(waiting.values())
     switches = (settings.isa, settings.tunes_layout, settings.tiles)
-    request = cpu.Request(tuple(trace.code), refs, tuple(replaces), *switches, unchecked)
+    request = cpu.Request(tuple(code), refs, tuple(replaces), *switches, unchecked)
     stream = trace.stream
     backend = backend_of(stream.device)
-    code = backend.executable(request, stream.device)
-    run = backend.start(code, trace.buffers, trace.scalars, stream, trace.lines, trace.waits)
-    carry_out(run, stream, waiting, others, trace.clear)
+    plan = backend.executable(request, stream.device)
+    run = backend.start(plan, buffers, scalars, stream, trace.lines, trace.waits)
+    return functools.partial(carry_out, run, stream, waiting, others, trace.clear)
 
 
 def carry_out(
@@ -77,7 +112,7 @@ def carry_out(
 
     try:
         complete()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         # A step that has begun may have written over buffers, so it is seen through, now or when
         # it is needed: a checkpoint that is saved on Ctrl-C is of one moment.
         if isinstance(run, Run) and run.is_half_done():
@@ -108,20 +143,10 @@ class _Paused(Trace):
                 try:
                     carry_out(run, self.stream, outputs, all_traces(), self.clear)
                 except Stopped as stopped:
-                    abandon(self, outputs, stopped.error)
+                    self.discard(stopped.error, outputs)
                     raise stopped.error from None
 
     settle = cut
-
-
-def abandon(trace: Trace, storages: Iterable[Storage], error: Exception) -> None:
-    """Drop a trace's list: overwritten storages keep their old values, and new ones raise."""
-    for storage in storages:
-        if storage.trace is trace:
-            storage.trace = None
-            if storage.buffer is None and storage.array is None:
-                storage.error = error
-    trace.clear()
 
 
 def _recover(trace: Trace, waiting: dict[Storage, int], stopped: Stopped) -> Exception:
@@ -141,11 +166,12 @@ def _recover(trace: Trace, waiting: dict[Storage, int], stopped: Stopped) -> Exc
         spoiled, positions = _dependents(trace, failed)
         sound = {s: ref for s, ref in waiting.items() if ref >= 0 and ref not in spoiled}
         try:
-            _compute(trace, sound, positions)
+            if launch := _prepared(trace, trace.code, sound, positions):
+                launch()
         except Stopped as another:
             stopped = another
         else:
-            abandon(trace, waiting, failed[first])
+            trace.discard(failed[first], waiting)
             return failed[first]
 
 

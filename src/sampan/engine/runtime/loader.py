@@ -27,7 +27,7 @@ _PAGES_BYTES = 12 << 10  # what loading adds to the size of the code
 counts: Counter[str] = Counter()  # of kernels "compiled" and "read" from disk
 
 _loaded: Cache[Library] = Cache(128 << 20)
-_lock = threading.Lock()
+_lock = threading.RLock()  # a signal's handler may compute
 _serial = itertools.count()
 
 

@@ -17,7 +17,7 @@ class Cache(Generic[T]):
         self.limit = limit
         self.nbytes = 0
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may compute
 
     def get(self, key: Hashable) -> T | None:
         """The entry for a key, if there is one."""

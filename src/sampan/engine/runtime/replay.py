@@ -207,8 +207,9 @@ class Run:
             arguments = (threads.address, first, end - begin, table, board)
             # In one C call, so that no interrupt can come between the work and its record.
             self._finished.extend(itertools.starmap(threads.run, (arguments,)))
-        if table[FAILED]:
+        if table[FAILED] > 0:
             raise failed_check(plan, table[FAILED], table[CULPRIT], self.lines)
+        table[FAILED] = -1  # if this is a signal's handler, the loop that it interrupted must stop
         if settings.debug and self.clock is not None:
             debug.report_times(plan.steps, (np.diff(self.clock).ravel() * 1e-9).tolist())
 
