@@ -143,3 +143,12 @@ def test_a_library_may_replace_to_by_a_call_of_the_private_one(x, monkeypatch):
 
     monkeypatch.setattr(paddle.Tensor, "to", to)
     assert x.to("cpu", "float64", True).dtype == x.to(dtype="float64").dtype == paddle.float64
+
+
+def test_zero_copy_uses_the_array_s_memory():
+    array = np.zeros(2, "float64")
+    made = paddle.Tensor(array, zero_copy=True), paddle.Tensor(value=array, zero_copy=True)
+    copied = paddle.Tensor(array)
+    array[0] = 3
+    assert [(x + 1).tolist() for x in (*made, copied)] == [[4, 1], [4, 1], [1, 1]]
+    assert made[0].dtype == paddle.float64

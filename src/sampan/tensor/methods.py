@@ -57,6 +57,10 @@ def _initial_value(*args: Any, value: Any = None, dtype: Any = None, place: Any 
     return creation.to_tensor(value, dtype or (None if keeps_dtype else "float32"), place)
 
 
+def _shared(x: Any) -> Any:
+    return creation.from_numpy(x) if isinstance(x, np.ndarray) else x
+
+
 @extends_tensor
 class _Methods(Tensor):
     def __init__(
@@ -69,9 +73,12 @@ class _Methods(Tensor):
         device: Any = None,
         **source: Any,
     ) -> None:
-        """From an array (a copy), a tensor (its memory), a list (float32) or extents (zeros)."""
-        if zero_copy:
-            raise NotImplementedError("Tensor: zero_copy is not supported; use paddle.from_numpy")
+        """From an array (a copy), a tensor (its memory), a list (float32) or extents (zeros).
+
+        With `zero_copy`, a tensor on the CPU uses the array's memory, as `from_numpy` does.
+        """
+        if zero_copy and device_of(device).is_host:
+            args, source = tuple(map(_shared, args)), {k: _shared(x) for k, x in source.items()}
         rebind(self, _initial_value(*args, **{"place": device, **source}))
         self._name, self.persistable, self.stop_gradient = name, persistable, stop_gradient
 
