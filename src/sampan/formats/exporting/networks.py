@@ -48,6 +48,8 @@ def _spatial(w: Writer, kind: str, types: list[TensorType], *xs: Value, **attrs:
 
 @for_operation("conv")
 def _conv(w: Writer, x: Value, weight: Value, *, sliding: Sliding, groups: int) -> Any:
+    if type(groups) is Value:
+        raise NotImplementedError("a number of groups that depends on an unknown extent")
     depthwise = groups > 1 and weight.type.shape[1] == 1 and x.type.ndim < 5
     window = _window(x, weight.type.shape[2:], sliding)
     return _spatial(
