@@ -30,9 +30,9 @@ test-gpu:
 	$(PYTHON) benchmarks/gpu.py $(addprefix --torch ,$(TORCH))
 
 soak: setup
-	SAMPAN_TEST_PROGRAMS=250 $(BIN)/pytest --quiet --numprocesses 2 --soak --timeout 1800 \
-		tests/test_soak.py tests/formats/test_fuzzing.py tests/engine/test_random_programs.py \
-		tests/engine/test_guard_pages.py tests/engine/test_signals.py
+	SAMPAN_TEST_PROGRAMS=400 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal \
+		--soak --timeout 1800 tests/test_soak.py tests/formats/test_fuzzing.py \
+		$(addprefix tests/engine/,test_random_programs.py test_signals.py test_guard_pages.py)
 
 names: setup
 	$(BIN)/python tests/public_names.py --write

@@ -6,10 +6,14 @@ import sys
 import pytest
 
 LONG_RUN = """
-import gc, json, os, sys, numpy as np, paddle
+import json, os, numpy as np, paddle
 from paddle import nn
 from paddle.device.cuda.graphs import CUDAGraph
+from sampan.engine.backends import cpu
+from sampan.engine.ops import operation
 
+# Smaller caches are full sooner, and hide less of a leak.
+cpu.plans.limit, operation.SIGNATURES_KEPT = 8 << 20, 128
 rng = np.random.default_rng(0)
 paddle.seed(0)
 layers = nn.Linear(16, 48), nn.LayerNorm(48), nn.GELU(), nn.Dropout(0.1), nn.Linear(48, 4)
@@ -31,10 +35,10 @@ def train(x, labels, forward=net):
     return loss
 
 def hundred_steps(number):
-    for step in range(50):
+    for step in range(52):
         train(*batch(24 + step % 10), traced if step % 5 == 0 else net)
-    for step in range(4):
-        length, rows = divmod((4 * number + step) * 1237 % 4000, 50)  # a shape never seen before
+    for step in range(2):
+        length, rows = divmod((2 * number + step) * 1237 % 2000, 50)  # a shape never seen before
         train(*batch(2 + rows, 1 + length))
     stream = paddle.device.Stream()
     for step in range(16):

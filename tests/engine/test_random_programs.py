@@ -348,7 +348,7 @@ def run(program, seed, mode, monkeypatch):
 
 @pytest.mark.parametrize("side", guard_pages.SIDES)
 @settings(
-    max_examples=int(os.environ.get("SAMPAN_TEST_PROGRAMS", "25")),
+    max_examples=int(os.environ.get("SAMPAN_TEST_PROGRAMS", "50")),
     derandomize=True,
     deadline=None,
     database=None,
