@@ -25,6 +25,8 @@ __all__ = [
     "prod", "reduce_as", "softmax", "sum", "trace", "trapezoid",
 ]  # fmt: skip
 
+_COUNTED = (dtypes.bool_, dtypes.int32)  # their sums are int64
+
 
 def converted(x: Tensor, dtype: Any) -> Tensor:
     """`x` in `dtype`, if one is given; not a copy unless it must be."""
@@ -64,9 +66,9 @@ def sum(
     """The sum along some axes, or of all elements; bool and int32 add up in int64."""
     if type(dtype) is bool:  # PyTorch's order of arguments
         dtype, keepdim = keepdim or None, dtype
-    if dtype is None and x.dtype in (dtypes.bool_, dtypes.int32):
-        dtype = dtypes.int64
-    return reduction.sum_(converted(x, dtype), axes=as_axes(axis), keepdim=bool(keepdim))
+    if dtype is not None or x.dtype in _COUNTED:
+        x = converted(x, dtypes.int64 if dtype is None else dtype)
+    return reduction.sum_(x, axes=None if axis is None else as_axes(axis), keepdim=bool(keepdim))
 
 
 @aliased

@@ -113,7 +113,8 @@ def _view(node: Node) -> Function:
             np.asarray(x, order="C"), dtype, view._replace(offset=start)
         )
     if node.size == node.inputs[0].size and is_row_major(view.shape, view.strides):
-        return lambda x: np.asarray(x).reshape(view.shape)
+        shape, asarray = view.shape, np.asarray
+        return lambda x: asarray(x).reshape(shape)
     return lambda x: strided(np.asarray(x, order="C"), dtype, view)
 
 
@@ -157,7 +158,12 @@ def _scatter(node: Node) -> Function:
 
 def _reduce(node: Node) -> Function:
     combine, axes, wide = _combiner(node.attr.kind), node.attr.axes, _accumulator(node)
-    return lambda x: combine.reduce(x, axes, wide, keepdims=True).astype(node.dtype.numpy)
+    reduce, dtype = combine.reduce, node.dtype.numpy
+    few = node.size == 1 and node.inputs[0].size <= 32
+    if few and node.attr.kind == "add" and node.dtype is dtypes.float32:
+        ndim = node.ndim  # Python adds these up, in float64 too, before NumPy has begun
+        return lambda x: np.array(sum(x.ravel().tolist()), dtype, ndmin=ndim)
+    return lambda x: reduce(x, axes, wide, None, True).astype(dtype)
 
 
 def _scan(node: Node) -> Function:
@@ -244,8 +250,11 @@ def evaluator(graph: Graph) -> Evaluator:
     results = []
     for number, node in enumerate(graph.outputs):
         shared = node.op in ("input", "scalar", "view", "const") or node in graph.outputs[:number]
+        if node.op == "view" and node.inputs[0].op == "reduce" and len(graph.outputs) == 1:
+            shared = node.size != node.inputs[0].size or not is_row_major(*node.attr.view[:2])
         scope[f"t{number}"] = node.dtype.numpy
-        results.append(f"{'array' if shared else 'asarray'}({names[node]}, t{number}, order='C')")
+        order = "order='C'" if shared else "'C'"  # a keyword costs as much as a small operation
+        results.append(f"{'array' if shared else 'asarray'}({names[node]}, t{number}, {order})")
     exec("\n    ".join([*lines, f"return [{', '.join(results)}]"]), scope)
     return scope.pop("evaluate")
 

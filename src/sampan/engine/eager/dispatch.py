@@ -138,12 +138,19 @@ def _array_of(x: Tensor) -> Any:
 
 def _run_at_once(trace: Trace, signature: Signature, operands: Sequence[Any]) -> list[Tensor]:
     evaluate = signature.memo.get("evaluate") or reference.operation_evaluator(signature)
-    arrays = trace.quiet.run(
-        evaluate, [_array_of(x) if isinstance(x, Tensor) else x for x in operands]
-    )
+    values = list(operands)
+    for position in signature.tensors:
+        x = values[position]
+        if isinstance(x, Tensor):
+            storage = x._storage
+            plain = storage.trace is None and x._view is None and storage.array is not None
+            values[position] = storage.array if plain else _array_of(x)
+    arrays = trace.quiet.run(evaluate, values)
     if signature.single:
-        type_ = signature.results[0]
-        return [on_storage(Storage(type_, None, -1, arrays[0]), type_)]
+        tensor, type_ = _new(Tensor), signature.results[0]
+        tensor._storage = Storage(type_, None, -1, arrays[0])
+        tensor._type, tensor._view, tensor.stop_gradient = type_, None, True
+        return [tensor]
     pairs = zip(signature.results, arrays, strict=True)
     return [on_storage(Storage(type_, None, -1, array), type_) for type_, array in pairs]
 

@@ -150,6 +150,7 @@ class Signature:
         ]
         self.is_integral = all(t.dtype.kind in "bui" for t in self.results)
         self.numbers = [position for position, t in enumerate(types) if t is not None and t.weak]
+        self.tensors = [position for position, t in enumerate(types) if t and not t.weak]
         self.memo: dict[Any, Any] = {}  # what the layers above derive from this signature
 
     def __repr__(self) -> str:
