@@ -48,14 +48,9 @@ spec = InputSpec([None, 3, None, None], name="x")
 paddle.jit.save(net, "ch_ppocr_mobile_v2_cls_infer/inference", [spec])
 batches = [np.ones((2, 3, 8, width), "float32") for width in (8, 12)]
 """
-EXPORTED = """
-net, batches = paddle.nn.Conv2D(3, 2, 3), [np.ones((1, 3, 8, 8), "float32")]
-paddle.jit.save(net, "ch_ppocr_mobile_v2_cls_infer/model", [InputSpec([None, 3, 8, 8], name="x")])
-"""
 # What comes before a page's example of some number.
 BEFORE = {
     ("architecture.md", 0): NEW_OPERATION,
-    ("inference.md", 0): EXPORTED,
     ("inference.md", 0): EXPORTED,
     ("mixed_precision.md", 1): PROGRAM,
     ("static.md", 0): "batch = np.ones((4, 2), 'float32')",
