@@ -8,6 +8,7 @@ import importlib.util
 import os
 import pkgutil
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from importlib.machinery import FileFinder, SourceFileLoader
 from types import ModuleType
@@ -45,6 +46,20 @@ def _load_from(folder: str) -> None:
 _load_from(os.path.dirname(__file__))
 
 
+_loading = threading.RLock()
+
+
+def _imported(name: str) -> ModuleType:
+    """One thread at a time: two that need each other's modules would each see half of one."""
+    # The holder may be waiting for a module that this thread is importing, so not for ever.
+    has_turn = _loading.acquire(timeout=5)
+    try:
+        return importlib.import_module(name)
+    finally:
+        if has_turn:
+            _loading.release()
+
+
 def lazy_names(
     package: str, homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -57,9 +72,9 @@ def lazy_names(
 
     def find(name: str) -> Any:
         if name in homes:
-            found = getattr(importlib.import_module(homes[name]), name)
+            found = getattr(_imported(homes[name]), name)
         elif path and _is_public(name) and importlib.util.find_spec(f"{package}.{name}"):
-            found = importlib.import_module(f"{package}.{name}")
+            found = _imported(f"{package}.{name}")
         else:
             missing(package, name)
         setattr(module, name, found)

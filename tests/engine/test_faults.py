@@ -219,3 +219,21 @@ x.numpy()
 """
     done = run_code(code, check=False, OMP_NUM_THREADS="1")
     assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+def test_two_threads_load_modules_that_need_each_other(run_code):
+    run_code("""
+import sys, threading, paddle
+loaded = []
+other = threading.Thread(target=lambda: loaded.append(paddle.amp))
+
+def half_way(event, arguments):
+    if event == "import" and arguments[0] == "sampan.optimizer.adadelta" and not other.ident:
+        other.start()
+        other.join(1)
+
+sys.addaudithook(half_way)
+paddle.optimizer
+other.join()
+assert loaded
+""")
