@@ -167,7 +167,19 @@ def doubled(times):
         (pickle.dumps(Call(list, (), None, None, iter([(slice(0), range(1 << 22))]))), "cannot"),
         (pickle.dumps(Call(list, (np.empty((1 << 40, 0)),))), "expands"),
     ],
-    ids=["tuples", "lists", "shared", "bytes", "numpy", "items", "range", "new", "length", "slice", "rows"],
+    ids=[
+        "tuples",
+        "lists",
+        "shared",
+        "bytes",
+        "numpy",
+        "items",
+        "range",
+        "new",
+        "length",
+        "slice",
+        "rows",
+    ],
 )
 def test_a_small_file_cannot_take_much(data, cause):
     with pytest.raises(ValueError, match=cause):
