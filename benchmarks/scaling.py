@@ -2,16 +2,17 @@
 
     python benchmarks/scaling.py [cold] [batch] [age] [threads] [isa]
 
-Each figure is a median of three rounds, in which the two settings take turns.
+Each figure is a median of three rounds (or $ROUNDS), in which the two settings take turns.
 """
 
+import os
 import statistics
 import sys
 import tempfile
 
 from running import CORES, SAMPAN, WORKLOADS, last_line, table
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 AGE = """
 import json, statistics, time, paddle_workloads
 step, times = paddle_workloads.build({name!r}), []
@@ -49,7 +50,9 @@ def batch():
 
 def age():
     for name in ("mlp", "small_cnn"):
-        found = statistics.median(last_line(*SAMPAN, "-c", AGE.format(name=name)) for _ in "123")
+        found = statistics.median(
+            last_line(*SAMPAN, "-c", AGE.format(name=name)) for _ in range(ROUNDS)
+        )
         yield name, "step 5,000 against step 50", f"{found:.2f}x time"
 
 

@@ -148,6 +148,18 @@ def test_a_recurrent_layer_copies_none_of_its_sequences_step_by_step(plans):
     assert sum(size >= 8 * 40 * 32 for size in flat) < 10
 
 
+def test_batch_norm_is_the_same_with_and_without_a_tape(plans):
+    norm, x = nn.BatchNorm2D(8), ready(2, 8, 5, 6)
+    norm(x * 3 + ready(8, 1, 1))
+    norm.eval()
+    with paddle.no_grad():
+        norm.weight.set_value(ready(8))
+        served = norm(x).numpy()
+        with pytest.raises(ValueError, match="the weight must have 8 elements"):
+            F.batch_norm(x, ready(8), ready(8), ready(7))
+    np.testing.assert_array_equal(served, norm(x).numpy())
+
+
 def test_nearest_upsampling_keeps_channels_adjacent(plans):
     y = F.interpolate(nn.Conv2D(8, 16, 1)(ready(2, 8, 5, 6)), scale_factor=2)
     y.numpy()

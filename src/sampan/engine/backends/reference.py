@@ -158,7 +158,8 @@ def _scatter(node: Node) -> Function:
 
 def _reduce(node: Node) -> Function:
     combine, axes, wide = _combiner(node.attr.kind), node.attr.axes, _accumulator(node)
-    reduce, dtype = combine.reduce, node.dtype.numpy
+    reduce: Function = combine.reduce
+    dtype = node.dtype.numpy
     few = node.size == 1 and node.inputs[0].size <= 32
     if few and node.attr.kind == "add" and node.dtype is dtypes.float32:
         ndim = node.ndim  # Python adds these up, in float64 too, before NumPy has begun

@@ -23,7 +23,7 @@ POOL, LOCK, SCRATCH, ASLEEP = 0, 1, 2, 3
 
 STEP_WORDS = 3  # function, args, number of tasks
 
-_SPINS_BEFORE_SLEEP = 1 << 16  # about a millisecond, which bridges a step's Python
+_SPINS_BEFORE_SLEEP = 1 << 18  # a few milliseconds, which bridge a step's Python
 _SPINS_PER_YIELD = 1 << 8  # so that more threads than cores do not starve each other
 
 

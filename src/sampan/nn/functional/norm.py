@@ -13,7 +13,7 @@ from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape
 from sampan.engine.ops import elementwise, movement, normalization, reduction
-from sampan.engine.ops.running import running_moments
+from sampan.engine.ops.running import normalize_by_running, running_moments
 from sampan.framework.framework import by_phase
 from sampan.nn.functional.padding import LAYOUTS, along
 from sampan.nn.functional.spatial import laid_out
@@ -104,9 +104,12 @@ def batch_norm_by(
     axis, others, shape = _channels("batch_norm", x._type.shape, data_format)
 
     def by_running() -> Tensor:
-        moments = _stored("batch_norm", running_mean, running_var, shape, shape[axis])
         trace = this_thread.trace
-        if trace.grad_enabled and trace.builder is None:
+        if not trace.grad_enabled and trace.builder is None:
+            vectors = (running_mean, running_var, weight, bias)
+            return normalize_by_running(x, *vectors, shape=shape, epsilon=epsilon)
+        moments = _stored("batch_norm", running_mean, running_var, shape, shape[axis])
+        if trace.builder is None:
             # Copies, since a pass in training mode may come before this one's backward pass.
             moments = elementwise.assign(moments[0]), elementwise.assign(moments[1])
         return _scaled("batch_norm", x, moments, weight, bias, shape, epsilon)
