@@ -92,9 +92,10 @@ def interrupts_recording() -> bool:
     frame: Any = sys._getframe(1)
     in_handler = False
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(_PACKAGE):
-            in_handler = True
-        elif in_handler and frame.f_code.co_name in _EDITING:
+        code = frame.f_code
+        if not code.co_filename.startswith(_PACKAGE):
+            in_handler = in_handler or frame.f_globals.get("__name__") != "contextlib"
+        elif in_handler and code.co_name in _EDITING and code.co_filename.startswith(_ENGINE):
             return True
         frame = frame.f_back
     return False
