@@ -35,3 +35,11 @@ def test_binary_metrics():
     recall.update(paddle.to_tensor(chances), paddle.to_tensor(labels))
     auc.update(np.stack([1 - chances, chances], 1), labels)
     assert [m.accumulate() for m in (precision, recall, auc)] == [1 / 3, 1 / 2, 4 / 6]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_auc_of_half_precision_that_has_saturated(dtype):
+    auc = paddle.metric.Auc()
+    chances = paddle.to_tensor([[0, 1.0], [0, 0.9], [0, 0.5], [0, 0.1]]).astype(dtype)
+    auc.update(chances, np.array([1, 0, 1, 0]))
+    assert auc.accumulate() == 0.75

@@ -229,6 +229,8 @@ class Auc(_Named):
         valid = (chances >= 0) & (chances <= 1)
         if not valid.all():
             raise AssertionError(f"Auc: the probability {chances[~valid][0]} is outside [0, 1]")
+        if chances.itemsize < 4:  # half precision cannot hold the bins' numbers
+            chances = chances.astype("float32")
         bins = (chances * self._num_thresholds).astype("int64")
         np.add.at(self._stat_pos, bins[labels != 0], 1)
         np.add.at(self._stat_neg, bins[labels == 0], 1)

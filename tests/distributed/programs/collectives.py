@@ -62,6 +62,17 @@ def reductions():
     assert whole.tolist() == [int(-7 / SIZE), 2**60 + 1]
 
 
+def extremes():
+    """A NaN on any rank reaches all."""
+    table = np.tile([[-np.inf, -2.5, 0.5, -0.0]], (SIZE, 1)) * np.arange(1, SIZE + 1)[:, None]
+    table = np.concatenate([table, np.where(np.eye(SIZE), np.nan, 1)], 1)
+    for dtype in ("bfloat16", "float32", "float64"):
+        for name in ("MAX", "MIN"):
+            x = paddle.to_tensor(table[RANK]).astype(dtype)
+            dist.all_reduce(x, getattr(dist.ReduceOp, name))
+            same(x, OPS[name](table, 0))
+
+
 def movements():
     x, parts = own(), []
     dist.gather(x, parts, LAST)
@@ -229,7 +240,7 @@ def bad_arguments():
 for settings.exec_mode in ("compiled", "reference", "auto"):
     for check in (reductions, movements, odd_shapes, tasks, static):
         check()
-for check in (every_dtype, progress_while_nobody_waits, objects, captured, bad_arguments):
+for check in (every_dtype, extremes, progress_while_nobody_waits, objects, captured, bad_arguments):
     check()
 if SIZE > 1:
     two_ranks()

@@ -25,11 +25,27 @@ def _blank(type_: TensorType) -> Array:
     return np.empty(type_.size, type_.dtype.numpy)
 
 
+def _compares_floats(op: str, dtype: dtypes.DType) -> bool:
+    """A library's maximum may drop a NaN, and on some ranks only, so floats travel as integers."""
+    return op in ("max", "min") and dtype.is_float
+
+
+def _in_order(bits: Array) -> Array:
+    """From the bits of floats to integers in the same order, and back."""
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def _terms(arrays: Arrays, op: str) -> tuple[Array, Reduction]:
     """The arrays end to end, and what combines them. A mean's sum must not overflow first."""
     dtype = dtypes.as_dtype(arrays[0].dtype)
-    dtype = dtypes.widened(dtype) if op == "avg" else dtype
+    if compared := _compares_floats(op, dtype):
+        dtype = dtype if dtype is dtypes.float64 else dtypes.float32
+    elif op == "avg":
+        dtype = dtypes.widened(dtype)
     joined = np.concatenate([np.ravel(x) for x in arrays], dtype=dtype.numpy, casting="unsafe")
+    if compared:  # both extremes are the bits of a NaN
+        bits = joined.view(f"i{joined.itemsize}")
+        joined = np.where(np.isnan(joined), getattr(np.iinfo(bits.dtype), op), _in_order(bits))
     return joined, "sum" if op == "avg" else op  # type: ignore[return-value]
 
 
@@ -37,6 +53,8 @@ def _finished(total: Array, op: str, count: int, type_: TensorType) -> list[Arra
     if op == "avg":
         is_whole = total.dtype.kind in "biu"
         total = (total - np.fmod(total, count)) // count if is_whole else total / count
+    elif _compares_floats(op, type_.dtype):
+        total = _in_order(total).view(f"f{total.itemsize}")
     return [total.astype(type_.dtype.numpy, copy=False)]
 
 
