@@ -70,7 +70,11 @@ class Hooks:
         rate = self._replayed_rate(param, factor) if replayed else self.get_lr() * factor
         return full(rate, shape=(), dtype=dtypes.widened(param.dtype))
 
-    def _global_learning_rate(self, program: Any = None) -> Tensor:
+    def _global_learning_rate(self, program: Any = None) -> Tensor | None:
+        if not in_dynamic_mode():
+            from sampan.static.training import global_rate
+
+            return global_rate(self, program)
         return full(self.get_lr(), shape=(), dtype=dtypes.widened(dtype_or_default(None)))
 
     def _add_accumulator(

@@ -63,14 +63,6 @@ def _check_feed(symbol: Symbol, array: Array) -> None:
         )
 
 
-def _fetched(program: Program, x: Any) -> Symbol:
-    symbol = program.symbol_for(x)
-    if symbol is None:
-        name = x if isinstance(x, str) else x.name
-        raise ValueError(f"cannot fetch '{name}': the program has no such variable")
-    return symbol
-
-
 def _is_minimized(pair: tuple[Any, ...]) -> bool:
     """Whether it is what `minimize` returned: the updates, and the gradients."""
     updates = pair[0] if len(pair) == 2 and isinstance(pair[0], list) else ()
@@ -126,7 +118,7 @@ class _Run:
         self.kept = [name for name, symbol in self.fed.items() if symbol.persistable]
         self.passed = [name for name in self.fed if name not in self.kept]
         arguments = [self.fed[name] for name in self.passed]
-        results = [_fetched(program, x) for x in fetches]
+        results = [program.require(x) for x in fetches]
         self.routine = Routine(program.global_block(), arguments, results)
         self.viewed = [name for name, s in self.fed.items() if s.type.dtype is dtypes.bfloat16]
         self.externals = [s.external for s in self.routine.inputs if s.external is not None]
@@ -264,7 +256,7 @@ class Executor:
         """The part of a program that the fetches need, with the updates among them, or else all."""
         updates = tuple(x for x in fetches if isinstance(x, Operator))
         fetches = tuple(x for x in fetches if not isinstance(x, Operator))
-        wanted = tuple(_fetched(program, x) for x in fetches)
+        wanted = tuple(map(program.require, fetches))
         return self._parts(program, (program.edits, Symbol.edits), fed, wanted, updates), fetches
 
     @staticmethod

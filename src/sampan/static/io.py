@@ -142,13 +142,9 @@ def normalize_program(
     if not isinstance(program, Program):
         raise TypeError(f"normalize_program: expected a Program, but got {type(program).__name__}")
     check_options("normalize_program", kwargs, ["skip_prune_program"])
-    fed = {symbol_of(x) for x in _variables("feed_vars", feed_vars)}
-    wanted = [x._symbol for x in _variables("fetch_vars", fetch_vars)]
+    ends = _variables("feed_vars", feed_vars), _variables("fetch_vars", fetch_vars)
     twin = program.clone(for_test=True)
-    if not kwargs.get("skip_prune_program"):
-        block = twin.global_block()
-        block.ops, _ = needed([op for op in block.ops if fed.isdisjoint(op.outputs)], wanted)
-    return twin
+    return twin if kwargs.get("skip_prune_program") else twin._prune_with_input(*ends)
 
 
 def save_to_file(path: PathLike, content: bytes) -> None:

@@ -15,6 +15,7 @@ from sampan.static.operators import FORWARD, Operator
 from sampan.static.scope import Scope, ScopeTensor
 from sampan.static.variable import Symbol, Variable, symbol_of, temporary_name
 from sampan.tensor.arguments import as_int
+from sampan.utils.layers_utils import flatten
 
 if TYPE_CHECKING:
     from sampan.static.training import Rate
@@ -166,6 +167,10 @@ class Block:
         """The block's parameters, in the order of their making."""
         return [x for x in self.variables.values() if x.is_parameter]
 
+    def iter_parameters(self) -> Iterator[Variable]:
+        """The same, one by one."""
+        return iter(self.all_parameters())
+
     def __repr__(self) -> str:
         given = [x for x in self.variables.values() if x.persistable or x.is_data]
         lines = [*map(repr, [*self.arguments, *given]), *map(repr, self.ops)]
@@ -182,6 +187,7 @@ class Program:
         self.edits = 0
         self.externals: dict[int, Symbol] = {}  # by the id of the real tensor
         self.rates: dict[Any, Rate] = {}  # by optimizer
+        self.loaders: list[Any] = []  # of `fluid`, which feed its executor's runs by themselves
         self.widened: list[Symbol] = []  # of tensor arrays, each time that one loses a known extent
         self._current = Block(self)
         self._seed, self._generator = 0, default_generator
@@ -267,6 +273,7 @@ class Program:
         """
         twin = Program()
         twin.random_seed, twin.externals = self._seed, dict(self.externals)
+        twin.loaders = list(self.loaders)
         twin.rates = {} if for_test else dict(self.rates)
         for block in self.blocks[1:]:
             Block(twin, twin.blocks[block.parent_idx])
@@ -282,6 +289,19 @@ class Program:
 
             retrace(twin)
         return twin
+
+    def _prune_with_input(self, feeded_var_names: Any, targets: Any) -> Program:
+        """A copy with only the operators that lead from some variables, or names, to `targets`."""
+        from sampan.static.schedule import needed
+
+        twin = self.clone()
+        block = twin.global_block()
+        fed, wanted = ({*map(twin.require, flatten(x))} for x in (feeded_var_names, targets))
+        block.ops, _ = needed([op for op in block.ops if fed.isdisjoint(op.outputs)], wanted)
+        return twin
+
+    def _prune(self, targets: Any) -> Program:
+        return self._prune_with_input([], targets)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Program:
         return self.clone()
@@ -316,6 +336,18 @@ class Program:
         if symbol is not None and not symbol.persistable:
             return None
         return symbol_of(block.vars.get(x if symbol is None else symbol.name))  # type: ignore[arg-type]
+
+    def require(self, x: Tensor | str) -> Symbol:
+        """`symbol_for`, of something that is to be fetched or fed."""
+        symbol = self.symbol_for(x)
+        if symbol is not None:
+            return symbol
+        if isinstance(x, str) or symbol_of(x) is not None:
+            raise ValueError(f"the program has no variable '{getattr(x, 'name', x)}'")
+        raise ValueError(
+            f"the program has no variable '{x.name}': that is a tensor of dynamic mode; call "
+            "paddle.enable_static() before making it"
+        )
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         """The program as it is printed."""

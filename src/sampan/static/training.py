@@ -75,6 +75,15 @@ def rate_variable(optimizer: Optimizer, param: Tensor) -> Tensor:
     return rates[optimizer].variable
 
 
+def global_rate(optimizer: Any, program: Program | None) -> Tensor | None:
+    """A program's 0-d variable for the rate of each run; None before `minimize`."""
+    program = program or default_main_program()
+    if optimizer not in program.rates:
+        return None
+    with appending_to(program.global_block()):
+        return program.rates[optimizer].variable.reshape([])
+
+
 def new_state(param: Tensor, make: Callable[[], State]) -> State:
     """An optimizer's state for a parameter: variables, unless the parameter is a real tensor."""
     if symbol_of(param) is None:

@@ -205,3 +205,42 @@ def test_a_seeded_startup_program_gives_the_same_weights_each_time():
         executor.run(startup)
         found.append(np.array(static.global_scope().var(weight.name).get_tensor()).tolist())
     assert found[0] == found[1] != found[2] != found[3]
+
+
+def test_the_fetched_rate_follows_its_scheduler(started):
+    schedule = optimizer.lr.StepDecay(0.5, 1, 0.5)
+    sgd = optimizer.SGD(schedule)
+    assert sgd._global_learning_rate() is None
+    sgd.minimize(static.create_parameter([1], "float32").sum())
+    rate, executor = sgd._global_learning_rate(), started()
+    for expected in (0.5, 0.25, 0.125):
+        assert executor.run(fetch_list=[rate])[0].tolist() == expected
+        schedule.step()
+
+
+def test_a_pruned_program_neither_trains_nor_needs_labels(main, started):
+    hidden = static.nn.fc(static.data("x", [None, 2]), 2)
+    result = hidden * 2
+    optimizer.SGD(1.0).minimize((result * static.data("label", [None, 2])).sum())
+    executor, pruned = started(), main._prune(result)
+    first, second = (executor.run(pruned, {"x": X}, [result])[0] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    tail = main._prune_with_input([hidden.name], [result])
+    np.testing.assert_array_equal(executor.run(tail, {hidden.name: X}, [result])[0], 2 * X)
+    with dynamic_mode():
+        stray = paddle.ones([1])
+    with pytest.raises(ValueError, match="enable_static"):
+        executor.run(pruned, {"x": X}, [stray])
+
+
+def test_state_takes_a_value_of_another_shape(started):
+    doubled, last = (static.create_global_var([n], 1, "float32", True) for n in (1, 2))
+    weight, x = static.create_parameter([2], "float32"), static.data("x", [None])
+    paddle.assign(doubled.sum() * 2, doubled)
+    paddle.assign(x, last)
+    paddle.assign(x, weight)
+    executor = started()
+    for row in X:
+        executor.run(feed={"x": row})
+        assert [np.array(v.get_value()).tolist() for v in (last, weight)] == [row.tolist()] * 2
+    assert np.array(doubled.get_value()).item() == 8
