@@ -98,6 +98,56 @@ CASES = {
     "bilinear": (lambda x: L.resize_bilinear(x, [2, 2]), [X], X[:, :, ::3, ::3]),
     "clip_by_norm": (lambda x: L.clip_by_norm(x, 1.0), [X], X / np.linalg.norm(X)),
     "l2": (lambda m: L.l2_normalize(m, 1), [M], M / np.linalg.norm(M, axis=1, keepdims=True)),
+    "lrn": (
+        lambda x: L.lrn(x, 5, 2.0, 0.5),
+        [X],
+        X / (2 + 0.5 * (X**2).sum(1, keepdims=True)) ** 0.75,
+    ),
+    "affine_channel": (
+        lambda x: L.affine_channel(x, L.assign(C), L.assign(-C)),
+        [X],
+        (X - 1) * C[:, None, None],
+    ),
+    "shuffle_channel": (
+        lambda x: L.shuffle_channel(x, 2),
+        [np.arange(4.0).reshape(1, 4, 1, 1)],
+        np.reshape([0, 2, 1, 3], (1, 4, 1, 1)),
+    ),
+    "grid": (
+        lambda x, t: L.grid_sampler(x, L.affine_grid(t, [2, 3, 4, 4])),
+        [X, np.float32([[[-1, 0, 0], [0, 1, 0]]] * 2)],
+        X[..., ::-1],
+    ),
+    "expand_as": (L.expand_as, [M, np.tile(M, 2)], np.tile(M, 2)),
+    "expand_as_a_batch": (lambda m: L.expand_as(L.ones([1, 3], "int64"), m), [M], np.ones((2, 3))),
+    "eye": (lambda m: L.eye(3, batch_shape=[2]), [M], [np.eye(3)] * 2),
+    "size": (L.size, [X], [X.size]),
+    "stack": (lambda m: L.stack(m, 1), [M], M[:, None]),
+    "crop": (lambda m: L.crop_tensor(m, [2, 1], [0, 2]), [M], M[:, 2:]),
+    "strided": (
+        lambda m: L.strided_slice(input=m, axes=[1], starts=[0], ends=[3], strides=[2]),
+        [M],
+        M[:, ::2],
+    ),
+    "gather_nd": (lambda m, i: L.gather_nd(input=m, index=i // 2), [M, IDS], M[::-1]),
+    "scatter_nd": (
+        lambda m, i: L.scatter_nd_add(ref=m, index=i // 2, updates=m),
+        [M, IDS],
+        M + M[::-1],
+    ),
+    "finite": (
+        lambda v: L.concat([L.isfinite(v), L.has_inf(v), L.has_nan(v)]),
+        [np.float32([1, np.inf])],
+        [False, True, False],
+    ),
+    "kldiv": (lambda m, p: L.kldiv_loss(m, p, "sum"), [M, P], [(P * (np.log(P) - M)).sum()]),
+    "margin": (
+        L.margin_rank_loss,
+        [2 * HOT - 1, M, P],
+        np.maximum(0.1 - (2 * HOT - 1) * (M - P), 0),
+    ),
+    "rank_loss": (L.rank_loss, [HOT, M, P], np.log1p(np.exp(M - P)) - HOT * (M - P)),
+    "smooth": (lambda h: L.label_smooth(h, epsilon=0.3, dtype="float32"), [HOT], HOT * 0.7 + 0.1),
     "cond": (
         lambda p: L.cond(L.less_than(L.mean(p), L.ones([1], "float32")), lambda: -p, lambda: p),
         [P],
@@ -147,12 +197,14 @@ def test_a_decay_advances_with_each_step_in_both_modes(name):
             assert -float(weight) == pytest.approx(total, rel=1e-5)
     rate = decay()
     weight = L.create_parameter([1], "float32", is_bias=True)
-    fluid.optimizer.SGD(rate).minimize(L.mean(weight))
+    optimizer = fluid.optimizer.SGD(rate)
+    optimizer.minimize(L.mean(weight))
     executor = fluid.Executor()
     executor.run(fluid.default_startup_program())
     testing = fluid.default_main_program().clone(for_test=True)
     for expected in rates:
-        assert executor.run(fetch_list=[rate])[0][0] == pytest.approx(expected, rel=1e-5)
+        found = executor.run(fetch_list=[rate, optimizer._global_learning_rate()])
+        assert np.ravel(found) == pytest.approx([expected] * 2, rel=1e-5)
         executor.run(testing, fetch_list=[rate])
     assert -np.array(weight.get_value())[0] == pytest.approx(sum(rates), rel=1e-5)
 
@@ -182,12 +234,49 @@ def test_a_loop_counts_in_place():
         assert fluid.Executor().run(fetch_list=count)[0].tolist() == [5]
 
 
+def test_a_while_block_writes_outer_variables_and_has_a_gradient():
+    x, end = L.data("x", [3], stop_gradient=False), fluid.data("end", [1], "int64")
+    i, power = L.zeros([1], "int64"), L.assign(x)
+    powers = L.array_write(power, i)
+    going = L.less_than(i, end)
+    with L.While(going).block():
+        L.assign(power * x, power)
+        L.array_write(power, L.increment(i), powers)
+        L.less_than(i, end, cond=going)
+    fetches = [power, L.array_read(powers, end), *fluid.gradients(L.reduce_sum(power), x)]
+    executor = fluid.Executor()
+    for n in (2, 0, 3):
+        found = executor.run(feed={"x": M, "end": np.array([n])}, fetch_list=fetches)
+        np.testing.assert_allclose(found, [M ** (n + 1)] * 2 + [(n + 1) * M**n], rtol=1e-5)
+    with pytest.raises(NotImplementedError, match="while_loop"), L.While(going).block():
+        L.assign(L.concat([power, power], 1), power)
+
+
+def test_a_switch_sets_the_rate_by_its_first_true_case():
+    rate = L.tensor.create_global_var([1], 0.0, "float32", persistable=True)
+    step, runs = L.learning_rate_scheduler._decay_step_counter(), L.autoincreased_step_counter()
+    with L.control_flow.Switch() as switch:
+        with switch.case(step < 2):
+            L.assign(step + 1, rate)
+        with switch.case(step < 3):
+            L.fill_constant([1], "float32", 10, out=rate)
+        with switch.default():
+            L.assign(rate / 2, rate)
+    weight = L.create_parameter([1], "float32", is_bias=True)
+    fluid.optimizer.SGD(rate).minimize(L.mean(weight))
+    executor = fluid.Executor()
+    executor.run(fluid.default_startup_program())
+    found = np.array([executor.run(fetch_list=[rate, runs]) for _ in range(5)])
+    assert found[..., 0].T.tolist() == [[1, 2, 10, 5, 2.5], [1, 2, 3, 4, 5]]
+    assert np.array(weight.get_value()).tolist() == [-20.5]
+
+
 def test_what_is_missing_is_refused_by_name():
     for name, call in {
         "lod_level": lambda: L.data("words", [1], dtype="int64", lod_level=1),
         "sequence_pool": lambda: L.sequence_pool(None, "sum"),
-        "While": lambda: L.While(None),
-        "iterable": lambda: fluid.io.DataLoader.from_generator(iterable=False),
+        "StaticRNN": L.StaticRNN,
+        "LoD": lambda: fluid.LoDTensor().set_lod([[0, 1]]),
     }.items():
         with pytest.raises(NotImplementedError, match=name):
             call()

@@ -53,6 +53,43 @@ def test_a_static_classifier_learns_and_is_restored(tmp_path, filename):
             fluid.io.load_persistables(executor, tmp_path / "a", filename=filename)
 
 
+def test_a_started_loader_feeds_each_run_until_its_end():
+    loader = L.py_reader(capacity=4, shapes=[[-1, 2], [-1, 1]], dtypes=["float32", "int64"])
+    x, label = L.read_file(L.double_buffer(loader))
+    total = L.reduce_sum(x * L.cast(label, "float32"))
+    loader.decorate_paddle_reader(paddle.batch(lambda: (([n, 1], n) for n in range(3)), 2))
+    executor, testing = fluid.Executor(), fluid.default_main_program().clone(for_test=True)
+    executor.run(fluid.default_startup_program())
+    with pytest.raises(RuntimeError, match="start"):
+        executor.run(fetch_list=[total])
+    parallel = fluid.ParallelExecutor(use_cuda=False, main_program=testing)
+    for run in (executor.run, parallel.run):
+        loader.start()
+        assert [float(run(fetch_list={total})[0]) for _ in range(2)] == [2, 6]
+        with pytest.raises(fluid.core.EOFException):
+            run(fetch_list=[total])
+        loader.reset()
+
+
+def test_a_fetched_number_formats_averages_and_is_saved(tmp_path):
+    scores, label = L.data("scores", [2]), L.data("label", [1], dtype="int64")
+    count = L.create_tensor("int64")
+    fetches, mean = [L.accuracy(scores, label, total=count), count], fluid.metrics.Accuracy()
+    for labels in ([0], [0, 1, 1]):
+        fed = fluid.LoDTensor()
+        fed.set(np.float32([[1, 0]] * len(labels)), fluid.CPUPlace())
+        feed = {"scores": fed, "label": np.array(labels)[:, None]}
+        share, size = fluid.Executor().run(feed=feed, fetch_list=fetches)
+        mean.update(value=share, weight=size)
+    assert "%.2f %d" % (mean.eval(), share * 4) == "0.50 1"  # noqa: UP031
+    assert isinstance(share.mean(), np.float32) and repr(share).startswith("array(")
+    paddle.save({"share": share}, tmp_path / "log")
+    assert paddle.load(tmp_path / "log", return_numpy=True)["share"] == share
+    auc = fluid.metrics.Auc("auc")
+    auc.update(preds=np.array([[0.8, 0.2], [0.1, 0.9]]), labels=np.array([[0], [1]]))
+    assert auc.eval() == 1
+
+
 class Classifier(fluid.dygraph.Layer):
     def __init__(self):
         super().__init__()
@@ -99,6 +136,15 @@ def test_the_other_dygraph_layers():
         np.testing.assert_allclose(fluid.dygraph.LayerNorm(6, act="tanh")(rows).numpy(), expected)
         larger = fluid.dygraph.Conv2DTranspose(1, 2, 2, stride=2)(rows.reshape([1, 1, 2, 6]))
         assert larger.shape == [1, 2, 4, 12]
+        for norm in (fluid.GroupNorm(2, 2), fluid.InstanceNorm(2)):
+            np.testing.assert_allclose(norm(larger * 99).numpy().std((2, 3)), 1, rtol=1e-3)
+        half = fluid.ParamAttr(initializer=fluid.initializer.Constant(0.5))
+        for mode in ("all", "channel", "element"):
+            found = fluid.PRelu(mode, 2, larger.shape, half)(larger).numpy()
+            np.testing.assert_array_equal(found, L.leaky_relu(larger, 0.5).numpy())
+        strategy = fluid.dygraph.parallel.prepare_context()
+        fluid.dygraph.DataParallel(table, strategy).eval()
+        np.testing.assert_array_equal(L.dropout(rows, 0.5).numpy(), rows.numpy() / 2)
     assert isinstance(paddle.nn.ReLU(), fluid.dygraph.Layer)
     assert not isinstance(paddle.nn.ReLU(), Linear)
 
@@ -123,6 +169,11 @@ from paddle.fluid.executor import Executor, global_scope
 from paddle.fluid.param_attr import ParamAttr
 from paddle.fluid.initializer import MSRA
 from paddle.fluid import unique_name
+from paddle.fluid.dygraph.parallel import Env
+from paddle.fluid.data_feeder import check_variable_and_dtype
+from paddle.fluid.layer_helper import LayerHelper
+from paddle.fluid.layers.learning_rate_scheduler import _decay_step_counter
+from paddle.fluid.layers.utils import map_structure
 from paddle.fluid.dygraph import *
 assert guard and Conv2D
 assert Linear is paddle.fluid.dygraph.Linear and ParamAttr is paddle.ParamAttr

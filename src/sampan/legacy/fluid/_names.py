@@ -8,6 +8,17 @@ from typing import Any, NoReturn
 
 from sampan.lazy import lazy_names
 
+# The modules of `layers`, all of which mean that package here.
+LAYER_MODULES = (
+    "control_flow",
+    "io",
+    "learning_rate_scheduler",
+    "metric_op",
+    "nn",
+    "ops",
+    "tensor",
+)
+
 
 def _by_name(groups: Mapping[str, str]) -> dict[str, str]:
     return {name: key for key, names in groups.items() for name in names.split()}

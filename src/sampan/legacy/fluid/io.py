@@ -31,6 +31,16 @@ def is_persistable(var: Any) -> bool:
     return bool(var.persistable)
 
 
+def get_program_parameter(program: static.Program) -> list[Any]:
+    """A program's parameters."""
+    return program.all_parameters()
+
+
+def get_program_persistable_vars(program: static.Program) -> list[Any]:
+    """All of its variables that keep their values between runs."""
+    return list(filter(is_persistable, program.list_vars()))
+
+
 def _by_file(
     dirname: Directory, program: Any, vars: Any, predicate: Predicate, filename: str | None
 ) -> dict[Path, list[Any]]:
@@ -148,6 +158,7 @@ def load_inference_model(
 __getattr__, __dir__ = old_names(
     __name__,
     {
+        "sampan.io": "BatchSampler Dataset IterableDataset",
         "sampan.legacy.fluid.reader": "DataLoader PyReader",
         "sampan.legacy.reader": """batch buffered cache chain compose firstn map_readers shuffle
             xmap_readers""",

@@ -10,10 +10,12 @@ from sampan.legacy.fluid import clip
 from sampan.legacy.fluid._mode import assume_static
 from sampan.legacy.fluid.dygraph.learning_rate_scheduler import LearningRateDecay
 from sampan.nn.clip import Pairs
+from sampan.static import ExponentialMovingAverage
 
 __all__ = [
     "SGD", "Adagrad", "AdagradOptimizer", "Adam", "AdamOptimizer", "Adamax", "AdamaxOptimizer",
-    "Momentum", "MomentumOptimizer", "Optimizer", "RMSProp", "RMSPropOptimizer", "SGDOptimizer",
+    "ExponentialMovingAverage", "Momentum", "MomentumOptimizer", "Optimizer", "RMSProp",
+    "RMSPropOptimizer", "SGDOptimizer",
 ]  # fmt: skip
 
 
@@ -36,6 +38,12 @@ class Optimizer(optimizer.Optimizer):
         if self._rate_tensor is None:
             return super()._replayed_rate(param, factor)
         return self._rate_tensor * factor
+
+    def _global_learning_rate(self, program: Any = None) -> Tensor | None:
+        if self._rate_tensor is not None:
+            return self._rate_tensor
+        rate = (program or static.default_main_program()).rates.get(self)
+        return super()._global_learning_rate(program) if rate is None else rate.variable
 
     def get_lr(self) -> float:
         """The learning rate of the next step; 0 if only a run of the program knows it."""

@@ -7,7 +7,8 @@ again from the same values.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sampan.engine.eager.tensor import Tensor
@@ -48,14 +49,20 @@ class Blocks:
         self, body: Callable[..., Sequence[Tensor]], types: Sequence[TensorType] = ()
     ) -> list[TensorType]:
         """Add the block that `body` makes of arguments of these types; gives its results' types."""
-        with builder.sub_block(*types) as block:
+        with self.building(types) as block:
             # Copies, which unlike leaves may be changed in place.
             results = body(*map(assign, block.arguments))
             builder.set_results(block, results)
+        return [plain(x._type) for x in results]
+
+    @contextlib.contextmanager
+    def building(self, types: Sequence[TensorType] = ()) -> Iterator[Block]:
+        """Add a block, which gets the operators of the `with` statement's body."""
+        with builder.sub_block(*types) as block:
+            yield block
         self.blocks.append(block)
         for x, node, index, stop_gradient in self._histories:
             x._node, x._index, x.stop_gradient = node, index, stop_gradient
-        return [plain(x._type) for x in results]
 
     def discard(self) -> None:
         """Forget the blocks."""

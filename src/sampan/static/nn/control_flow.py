@@ -72,14 +72,21 @@ def _select(kind: str, chooser: Tensor, keys: Sequence[Any], branches: Sequence[
         counts = " and ".join(str(len(types)) for types in found)
         raise ValueError(f"{kind}: the branches' results, of {counts} tensors, differ in structure")
     types = functools.reduce(functools.partial(_covering, f"{kind}: the results"), found)
-    count = len(branches)
+    return filled(nests[0], append_choice(blocks, kind, chooser, keys, types))
+
+
+def append_choice(
+    blocks: Blocks, kind: str, chooser: Tensor, keys: Sequence[Any], types: Sequence[TensorType]
+) -> list[Any]:
+    """The operator of `_select`, for blocks that are built."""
+    count = len(blocks.blocks)
 
     def choose(*arguments: Any) -> list[Tensor]:
         value = _item(arguments[count])
         run = arguments[keys.index(value) if value in keys else count - 1]
         return run(*arguments[count + 1 :])
 
-    return filled(nests[0], blocks.append(kind, choose, [chooser], types, {"keys": list(keys)}))
+    return blocks.append(kind, choose, [chooser], types, {"keys": list(keys)})
 
 
 def _keys(nest: Any) -> Any:
@@ -187,6 +194,11 @@ def _repeat(count: int, test: Callable[..., Any], step: Callable[..., Any], *sta
         state = step(*state)
 
 
+def append_loop(blocks: Blocks, start: Sequence[Tensor], types: Sequence[TensorType]) -> list[Any]:
+    """Append an operator that runs the second block for as long as the first gives true."""
+    return blocks.append("while", functools.partial(_repeat, len(start)), start, types)
+
+
 def while_loop(
     cond: Callable[..., Tensor],
     body: Callable[..., Any],
@@ -226,7 +238,6 @@ def while_loop(
         # A later round would read from an outer array what this one has written to it.
         stale = any(outer.find(symbol) is not None for symbol in outer.program.widened[count:])
         if not stale and all(map(TensorType.matches, wider, types)):
-            repeat = functools.partial(_repeat, len(start))
-            return filled(nest, blocks.append("while", repeat, start, types))
+            return filled(nest, append_loop(blocks, start, types))
         blocks.discard()
         types = wider

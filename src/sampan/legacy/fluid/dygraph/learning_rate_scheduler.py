@@ -25,7 +25,7 @@ __all__ = [
 _COUNTER = "@LR_DECAY_COUNTER@"
 
 
-def _runs_so_far() -> Tensor:
+def runs_so_far() -> Tensor:
     """The main program's count of its earlier runs, which its test clones leave alone."""
     block = static.default_main_program().global_block()
     if not block.has_var(_COUNTER):
@@ -57,7 +57,7 @@ class LearningRateDecay(LRScheduler):
 
     def variable(self) -> Tensor:
         """The rate as a variable of the main program."""
-        return self._after(_runs_so_far().astype("float64"), sampan).astype("float32")
+        return self._after(runs_so_far().astype("float64"), sampan).astype("float32")
 
 
 class _ByPeriod(LearningRateDecay):

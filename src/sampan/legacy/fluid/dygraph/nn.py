@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import sampan
 from sampan import Tensor, nn
 from sampan.legacy.fluid._mode import state
 from sampan.legacy.fluid.layers.activation import activated
@@ -15,8 +16,8 @@ from sampan.nn import functional as F
 from sampan.nn.initializer import Constant, Normal
 
 __all__ = [
-    "BatchNorm", "Conv2D", "Conv2DTranspose", "Dropout", "Embedding", "LayerNorm", "Linear",
-    "Pool2D",
+    "BatchNorm", "Conv2D", "Conv2DTranspose", "Dropout", "Embedding", "GroupNorm", "InstanceNorm",
+    "LayerNorm", "Linear", "PRelu", "Pool2D",
 ]  # fmt: skip
 
 
@@ -218,6 +219,81 @@ class LayerNorm(Layer):
     def forward(self, input: Tensor) -> Tensor:
         result = F.layer_norm(input, self._shape, self.weight, self.bias, self._epsilon)
         return activated(result, self._act)
+
+
+class GroupNorm(Layer, nn.GroupNorm):
+    """Standardises each of an image's `groups` of channels."""
+
+    def __init__(
+        self,
+        channels: int,
+        groups: int,
+        epsilon: float = 1e-05,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        act: str | None = None,
+        data_layout: str = "NCHW",
+        dtype: Any = "float32",
+    ) -> None:
+        options = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_layout}
+        super().__init__(groups, channels, epsilon, dtype=dtype, **options)
+        self._act = act
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activated(super().forward(input), self._act)
+
+
+class InstanceNorm(Layer):
+    """Standardises each channel of each image."""
+
+    def __init__(
+        self,
+        num_channels: int,
+        epsilon: float = 1e-05,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(dtype=dtype)
+        self._epsilon = epsilon
+        new = functools.partial(self.create_parameter, [num_channels], dtype=dtype)
+        self.scale = new(param_attr, default_initializer=Constant(1.0))
+        self.bias = new(bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.instance_norm(input, weight=self.scale, bias=self.bias, eps=self._epsilon)
+
+
+class PRelu(Layer):
+    """A learnt slope for negative numbers: for "all", for each "channel" or for each "element"."""
+
+    def __init__(
+        self,
+        mode: str,
+        channel: int | None = None,
+        input_shape: Sequence[int] | None = None,
+        param_attr: Any = None,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(dtype=dtype)
+        shape = {
+            "all": [1],
+            "channel": channel and [1, channel, 1, 1],
+            "element": input_shape and [1, *input_shape[1:]],
+        }.get(mode)
+        if not shape:
+            raise ValueError(
+                "PRelu: mode is 'all', 'channel' with channel, or 'element' with input_shape"
+            )
+        self._by_element = mode == "element"
+        self.weight = self.create_parameter(
+            shape, param_attr, dtype, default_initializer=Constant(1.0)
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self._by_element:
+            return sampan.where(input > 0, input, input * self.weight)
+        return F.prelu(input, self.weight.flatten())
 
 
 class Dropout(Layer):

@@ -9,14 +9,17 @@ from typing import Any
 import sampan
 from sampan import Tensor
 from sampan.legacy.fluid.layers.activation import activated
+from sampan.static.nn.blocks import replace
+from sampan.static.variable import symbol_of
 
 __all__ = [
     "argmax", "argmin", "argsort", "clip_by_norm", "cumsum", "elementwise_add", "elementwise_div",
     "elementwise_floordiv", "elementwise_max", "elementwise_min", "elementwise_mod",
     "elementwise_mul", "elementwise_pow", "elementwise_sub", "equal", "greater_equal",
-    "greater_than", "increment", "l2_normalize", "less_equal", "less_than", "matmul", "mean", "mul",
-    "not_equal", "pow", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_sum", "scale", "sum", "sums", "topk",
+    "greater_than", "has_inf", "has_nan", "increment", "isfinite", "l2_normalize", "less_equal",
+    "less_than", "matmul", "mean", "mul", "not_equal", "pow", "reduce_all", "reduce_any",
+    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "scale", "sum", "sums",
+    "topk",
 ]  # fmt: skip
 
 Function = Callable[..., Tensor]
@@ -29,7 +32,14 @@ def with_an_axis(x: Tensor) -> Tensor:
 
 def into(target: Tensor | None, result: Tensor) -> Tensor:
     """`result`, written to `target` if there is one."""
-    return result if target is None else sampan.assign(result, target)
+    if target is None:
+        return result
+    if symbol_of(target) is not None and target.shape != result.shape:
+        if target.shape != [1] or result.ndim:
+            replace(target, sampan.assign(result))  # `While` and `Switch` must see the write
+            return target
+        result = result.unsqueeze(0)
+    return sampan.assign(result, target)
 
 
 def _named(function: Function, name: str) -> Function:
@@ -120,6 +130,21 @@ reduce_max, reduce_min, reduce_all, reduce_any = map(_reduction, ("max", "min", 
 def mean(x: Tensor, name: str | None = None) -> Tensor:
     """The mean of all elements."""
     return reduce_mean(x)
+
+
+def isfinite(x: Tensor) -> Tensor:
+    """Whether all elements are finite."""
+    return reduce_all(x.isfinite())
+
+
+def has_nan(x: Tensor) -> Tensor:
+    """Whether any element is NaN."""
+    return reduce_any(x.isnan())
+
+
+def has_inf(x: Tensor) -> Tensor:
+    """Whether any element is infinite."""
+    return reduce_any(x.isinf())
 
 
 def sum(x: Tensor | Sequence[Tensor]) -> Tensor:

@@ -9,16 +9,17 @@ from typing import Any
 import sampan
 from sampan import Tensor, static
 from sampan.legacy.fluid import input as inputs
-from sampan.legacy.fluid._mode import assume_static
+from sampan.legacy.fluid._mode import assume_static, require_static
 from sampan.legacy.fluid.layers.activation import activated
 from sampan.legacy.fluid.layers.arithmetic import into, with_an_axis
 from sampan.nn import functional as F
 
 __all__ = [
-    "assign", "create_global_var", "create_parameter", "data", "expand", "fill_constant",
-    "fill_constant_batch_size_like", "flatten", "gather", "gaussian_random", "one_hot", "ones",
-    "ones_like", "pad", "range", "reshape", "reverse", "scatter", "shape", "split", "squeeze",
-    "uniform_random", "unsqueeze", "where", "zeros", "zeros_like",
+    "assign", "create_global_var", "create_parameter", "create_tensor", "crop_tensor", "data",
+    "expand", "expand_as", "eye", "fill_constant", "fill_constant_batch_size_like", "flatten",
+    "gather", "gather_nd", "gaussian_random", "one_hot", "ones", "ones_like", "pad", "range",
+    "reshape", "reverse", "scatter", "scatter_nd_add", "shape", "size", "split", "squeeze", "stack",
+    "strided_slice", "uniform_random", "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 create_parameter = sampan.create_parameter
@@ -56,9 +57,16 @@ def create_global_var(
     return static.create_global_var(shape, value, dtype, persistable, force_cpu, name)
 
 
+def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
+    """A variable for something to write. It switches static mode on."""
+    require_static("create_tensor")
+    block = static.default_main_program().current_block()
+    return block.create_var(name, [1], dtype, persistable, stop_gradient=True)
+
+
 def assign(input: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor or an array, into `output` if that is given."""
-    return sampan.assign(input, output)
+    return into(output, sampan.assign(input))
 
 
 def fill_constant(
@@ -109,6 +117,17 @@ def ones_like(x: Tensor, out: Tensor | None = None) -> Tensor:
     return into(out, sampan.ones_like(x))
 
 
+def eye(
+    num_rows: int,
+    num_columns: int | None = None,
+    batch_shape: Sequence[int] | None = None,
+    dtype: Any = "float32",
+    name: str | None = None,
+) -> Tensor:
+    """An identity matrix, or one for each place of `batch_shape`."""
+    return sampan.eye(num_rows, num_columns, dtype).tile([*(batch_shape or ()), 1, 1])
+
+
 def range(start: Any, end: Any, step: Any, dtype: Any, name: str | None = None) -> Tensor:
     """The numbers from `start`, by `step`, that come before `end`."""
     return sampan.arange(start, end, step, dtype)
@@ -155,6 +174,11 @@ def shape(input: Tensor) -> Tensor:
     return sampan.shape(input).astype("int32")
 
 
+def size(input: Tensor) -> Tensor:
+    """The number of elements."""
+    return with_an_axis(sampan.numel(input))
+
+
 def reshape(
     x: Tensor,
     shape: Any,
@@ -198,6 +222,32 @@ def expand(x: Tensor, expand_times: Any, name: str | None = None) -> Tensor:
     return sampan.tile(x, expand_times)
 
 
+def expand_as(x: Tensor, target_tensor: Tensor, name: str | None = None) -> Tensor:
+    """`x` repeated along each axis until it has the shape of `target_tensor`."""
+    pairs = list(zip(x.shape, target_tensor.shape, strict=True))
+    if any(n > 1 and wanted > 0 and wanted % n for n, wanted in pairs):
+        raise ValueError(f"expand_as: {list(x.shape)} does not tile {list(target_tensor.shape)}")
+    times = [wanted // n if n > 1 and wanted > 0 else 1 for n, wanted in pairs]
+    return sampan.expand_as(x.tile(times), target_tensor)
+
+
+def stack(x: Tensor | Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
+    """One tensor or several, joined along a new axis."""
+    return sampan.stack([x] if isinstance(x, Tensor) else x, axis)
+
+
+def crop_tensor(
+    x: Tensor, shape: Any = None, offsets: Any = None, name: str | None = None
+) -> Tensor:
+    """The part of `x` that has `shape` and starts at `offsets`."""
+    return sampan.crop(x, shape, offsets)
+
+
+def strided_slice(input: Tensor, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
+    """Slices with steps along some axes."""
+    return sampan.strided_slice(input, axes, starts, ends, strides)
+
+
 def reverse(x: Tensor, axis: Any) -> Tensor:
     """`x` backwards along some axes."""
     return sampan.flip(x, axis)
@@ -215,6 +265,16 @@ def pad(
 def gather(input: Tensor, index: Tensor, overwrite: bool = True) -> Tensor:
     """The rows at `index`. The gradients of a repeated row always add up."""
     return sampan.gather(input, index)
+
+
+def gather_nd(input: Tensor, index: Tensor, name: str | None = None) -> Tensor:
+    """The parts at the coordinates along the last axis of `index`."""
+    return sampan.gather_nd(input, index)
+
+
+def scatter_nd_add(ref: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
+    """`ref` with `updates` added at such coordinates."""
+    return sampan.scatter_nd_add(ref, index, updates)
 
 
 def scatter(

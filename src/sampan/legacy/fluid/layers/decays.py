@@ -6,18 +6,37 @@ from collections.abc import Sequence
 from typing import Any
 
 import sampan
-from sampan.legacy.fluid._mode import assume_static
+from sampan import Tensor, static
+from sampan.legacy.fluid._mode import assume_static, require_static
 from sampan.legacy.fluid.dygraph import learning_rate_scheduler as decays
 
 __all__ = [
-    "cosine_decay", "exponential_decay", "inverse_time_decay", "linear_lr_warmup",
-    "natural_exp_decay", "noam_decay", "piecewise_decay", "polynomial_decay",
+    "autoincreased_step_counter", "cosine_decay", "exponential_decay", "inverse_time_decay",
+    "linear_lr_warmup", "natural_exp_decay", "noam_decay", "piecewise_decay", "polynomial_decay",
 ]  # fmt: skip
 
 
 def _for_this_mode(decay: decays.LearningRateDecay) -> Any:
     assume_static()
     return decay if sampan.in_dynamic_mode() else decay.variable()
+
+
+def autoincreased_step_counter(
+    counter_name: str | None = None, begin: int = 1, step: int = 1
+) -> Tensor:
+    """A variable that is `begin` in the main program's first run, and grows by `step` in each."""
+    require_static("autoincreased_step_counter")
+    name, block = counter_name or "@STEP_COUNTER@", static.default_main_program().global_block()
+    if not block.has_var(name):
+        counter = static.create_global_var([1], begin - step, "int64", True, name=name)
+        sampan.increment(counter, step)
+    return block.var(name)
+
+
+def _decay_step_counter(begin: int = 0) -> Tensor:
+    """The decays' count of steps, on which scripts build schedules of their own."""
+    require_static("_decay_step_counter")
+    return (decays.runs_so_far() + begin).astype("float32")
 
 
 def exponential_decay(

@@ -11,8 +11,9 @@ from sampan.nn import functional as F
 from sampan.nn.functional import softmax_with_cross_entropy
 
 __all__ = [
-    "accuracy", "cos_sim", "cross_entropy", "huber_loss", "mse_loss",
-    "sigmoid_cross_entropy_with_logits", "smooth_l1", "softmax_with_cross_entropy",
+    "accuracy", "cos_sim", "cross_entropy", "huber_loss", "kldiv_loss", "label_smooth",
+    "margin_rank_loss", "mse_loss", "rank_loss", "sigmoid_cross_entropy_with_logits", "smooth_l1",
+    "softmax_with_cross_entropy",
 ]  # fmt: skip
 
 
@@ -62,6 +63,36 @@ def smooth_l1(
     if outside_weight is not None:
         loss = loss * outside_weight
     return loss.unsqueeze(-1).flatten(1).sum(1, keepdim=True)
+
+
+def kldiv_loss(
+    x: Tensor, target: Tensor, reduction: str = "mean", name: str | None = None
+) -> Tensor:
+    """The Kullback-Leibler divergence; `x` holds logarithms of probabilities."""
+    return with_an_axis(F.kl_div(x, target, reduction))
+
+
+def margin_rank_loss(
+    label: Tensor, left: Tensor, right: Tensor, margin: float = 0.1, name: str | None = None
+) -> Tensor:
+    """By how much each pair falls short of `margin`; `label` is 1 if `left` should lead, or -1."""
+    return F.margin_ranking_loss(left, right, label, margin, "none")
+
+
+def rank_loss(label: Tensor, left: Tensor, right: Tensor, name: str | None = None) -> Tensor:
+    """The logistic loss of each `left - right`."""
+    return F.binary_cross_entropy_with_logits(left - right, label, reduction="none")
+
+
+def label_smooth(
+    label: Tensor,
+    prior_dist: Tensor | None = None,
+    epsilon: float = 0.1,
+    dtype: Any = "float32",
+    name: str | None = None,
+) -> Tensor:
+    """One-hot labels, mixed with `epsilon` of a prior. The result has the labels' dtype."""
+    return F.label_smooth(label, prior_dist, epsilon)
 
 
 def cos_sim(X: Tensor, Y: Tensor) -> Tensor:

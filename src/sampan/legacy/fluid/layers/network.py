@@ -16,9 +16,9 @@ from sampan.nn import functional as F
 from sampan.static import nn
 
 __all__ = [
-    "adaptive_pool2d", "batch_norm", "conv2d", "conv2d_transpose", "conv3d", "dropout", "embedding",
-    "fc", "group_norm", "image_resize", "layer_norm", "pad2d", "pool2d", "resize_bilinear",
-    "resize_nearest",
+    "adaptive_pool2d", "batch_norm", "bilinear_tensor_product", "conv2d", "conv2d_transpose",
+    "conv3d", "conv3d_transpose", "dropout", "embedding", "fc", "group_norm", "image_resize",
+    "layer_norm", "pad2d", "pool2d", "resize_bilinear", "resize_nearest",
 ]  # fmt: skip
 
 
@@ -37,6 +37,8 @@ def _with_old_activations(layer: Callable[..., Tensor]) -> Callable[..., Tensor]
 conv2d = _with_old_activations(nn.conv2d)
 conv3d = _with_old_activations(nn.conv3d)
 conv2d_transpose = _with_old_activations(nn.conv2d_transpose)
+conv3d_transpose = _with_old_activations(nn.conv3d_transpose)
+bilinear_tensor_product = _with_old_activations(nn.bilinear_tensor_product)
 batch_norm = _with_old_activations(nn.batch_norm)
 layer_norm = _with_old_activations(nn.layer_norm)
 group_norm = _with_old_activations(nn.group_norm)

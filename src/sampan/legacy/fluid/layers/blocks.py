@@ -1,0 +1,89 @@
+"""Loops and branches that are written as `with` blocks, and act by writing outer variables."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+import sampan
+from sampan import Tensor
+from sampan.legacy.fluid._mode import require_static
+from sampan.static.builder import current_block
+from sampan.static.nn.blocks import Blocks
+from sampan.static.nn.control_flow import append_choice, append_loop
+from sampan.static.variable import plain, symbol_of
+
+__all__ = ["Switch", "While"]
+
+
+def _condition(what: str, x: Any) -> Tensor:
+    require_static(what)
+    if symbol_of(x) is None or x.dtype != sampan.bool or not set(x.shape) <= {1, -1}:
+        raise TypeError(f"{what}: the condition must be a variable of one bool, but is {x!r}")
+    return x
+
+
+@contextlib.contextmanager
+def _body(what: str, blocks: Blocks) -> Iterator[None]:
+    """A `with` body cannot be built again for other shapes, as that of `while_loop` is."""
+    outer = current_block()
+    before = {s: plain(s.type) for block in outer.outwards() for s in block.variables}
+    with blocks.building():
+        yield
+    for symbol, type_ in before.items():
+        if not type_.matches(plain(symbol.type)):
+            raise NotImplementedError(
+                f"{what}: the block changes '{symbol.name}' from {type_} to {symbol.type}; use "
+                "while_loop or cond"
+            )
+
+
+class While:
+    """Repeats a block for as long as the variable `cond`, which the block writes, is true."""
+
+    def __init__(self, cond: Tensor, is_test: bool = False, name: str | None = None) -> None:
+        self.cond_var = _condition("While", cond)
+
+    @contextlib.contextmanager
+    def block(self) -> Iterator[None]:
+        """The loop's body."""
+        blocks, outer = Blocks(), current_block()
+        count = len(outer.program.widened)
+        blocks.build(lambda: [self.cond_var.clone()])
+        with _body("While", blocks):
+            yield
+        if any(outer.find(symbol) is not None for symbol in outer.program.widened[count:]):
+            raise NotImplementedError(
+                "While: a tensor array's items differ in shape; use while_loop"
+            )
+        append_loop(blocks, [], [])
+
+
+class Switch:
+    """Runs the first of its cases whose condition holds, or else the default."""
+
+    def __init__(self, name: str | None = None) -> None:
+        require_static("Switch")
+        self._open: Tensor = sampan.ones([], "bool")  # no case so far holds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def case(self, condition: Tensor) -> Iterator[None]:
+        """A block that runs if `condition` holds and no earlier one did."""
+        condition = _condition("Switch", condition).reshape([])
+        chosen, self._open = self._open & condition, self._open & ~condition
+        blocks = Blocks()
+        blocks.build(list)
+        with _body("Switch", blocks):
+            yield
+        append_choice(blocks, "cond", chosen, [False], [])
+
+    def default(self) -> contextlib.AbstractContextManager[None]:
+        """A block that runs if no case did."""
+        return self.case(self._open)
