@@ -156,7 +156,7 @@ def _is_detached(x: Any) -> bool:
     return symbol is not None and x.stop_gradient and (x is not symbol.variable or not x.is_leaf)
 
 
-def _written(block: Block, target: Tensor, type_: TensorType) -> Tensor:
+def note_write(block: Block, target: Tensor, type_: TensorType) -> Tensor:
     """Note a write to an existing variable, which takes the type that is written."""
     symbol = symbol_in(block, target)
     if symbol.external is None:
@@ -179,7 +179,7 @@ def _append(
     block, trace = current_block(), this_thread.trace
     stored = [_as_stored(block, type_, x) for x in operands]
     results = [
-        block.new_variable(temporary_name(type_), t) if x is None else _written(block, x, t)
+        block.new_variable(temporary_name(type_), t) if x is None else note_write(block, x, t)
         for t, x in zip(result_types, into or [None] * len(result_types), strict=True)
     ]
     outputs = [symbol_in(block, x) for x in results]

@@ -188,7 +188,7 @@ class Program:
         self.externals: dict[int, Symbol] = {}  # by the id of the real tensor
         self.rates: dict[Any, Rate] = {}  # by optimizer
         self.loaders: list[Any] = []  # of `fluid`, which feed its executor's runs by themselves
-        self.widened: list[Symbol] = []  # of tensor arrays, each time that one loses a known extent
+        self.widened: list[Symbol] = []  # each time that one loses a known extent
         self._current = Block(self)
         self._seed, self._generator = 0, default_generator
 

@@ -151,9 +151,11 @@ def deliver(result: Any, out: Any) -> Any:
         return tuple(deliver(*pair) for pair in zip(result, out, strict=True))
     if TensorType.matches(out._type, result._type):  # unknown extents count as equal
         return inplace.modify(out, lambda _: result)
-    if this_thread.trace.builder is not None and out.persistable and hasattr(out, "get_value"):
-        inplace.overwrite(out, assign(result))  # a program's state, which must keep its name
-        return out
+    if this_thread.trace.builder is not None:
+        from sampan.static.nn import blocks
+
+        if blocks.outlives_block(out):
+            return blocks.write_reshaped(out, assign(result))
     return _become(out, assign(result))
 
 

@@ -171,3 +171,34 @@ def test_print_shows_values_and_gradients_as_often_as_asked(run, capsys):
     printed = capsys.readouterr().out
     assert (printed.count("data: [1.0 -2.0]"), printed.count("data: [5.0 5.0]")) == (2, 2)
     assert "Variable: x@GRAD\n  - message: look" in printed
+
+
+def test_blocks_write_values_of_other_shapes_to_outer_variables(run):
+    x, chosen, grown = rows(), paddle.zeros([1, 3]), paddle.ones([1])
+    nn.cond(flag(), lambda: paddle.assign(x * 2, chosen), lambda: chosen)
+
+    def body(i, total):
+        total = total + grown.mean()
+        paddle.assign(paddle.concat([grown, grown * 3]), grown)
+        return i + 1, total
+
+    _, total = nn.while_loop(lambda i, _: i < 3, body, [paddle.zeros([]), paddle.zeros([])])
+    (slope,) = static.gradients(chosen.sum(), x)
+    found = run([chosen, slope, grown, total], x=X, p=True)
+    assert [v.tolist() for v in found[:2]] == [(2 * X).tolist(), [[2] * 3] * 2]
+    assert found[2].shape == (8,) and found[3] == 1 + 2 + 4
+    assert run([chosen], x=X, p=False)[0].tolist() == [[0] * 3]
+    with pytest.raises(ValueError, match="cannot become"):
+        nn.cond(flag("q"), lambda: paddle.assign(x.sum(), chosen), lambda: chosen)
+
+
+def test_a_traced_function_assigns_an_unknown_extent_to_a_buffer():
+    layer = paddle.nn.Layer()
+    layer.register_buffer("total", paddle.zeros([3]))
+
+    @paddle.jit.to_static(input_spec=[static.InputSpec([None])], full_graph=True)
+    def gather(x):
+        return paddle.assign(x + layer.total.sum(), layer.total) * 1
+
+    assert [gather(paddle.ones([3])).tolist()[0] for _ in range(3)] == [1, 4, 13]
+    assert layer.total.tolist() == [13] * 3

@@ -15,7 +15,9 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
 from sampan.engine.ops.movement import write_back
+from sampan.engine.ops.rules import agree
 from sampan.static import builder
+from sampan.static.calls import covering
 from sampan.static.program import Block
 from sampan.static.variable import Symbol, Variable, plain, symbol_of
 
@@ -30,6 +32,34 @@ def replace(target: Tensor, value: Tensor) -> None:
     if not target.persistable and symbol_of(target) is not None:
         target._node, target._index = value._node, value._index
         target.stop_gradient = value.stop_gradient
+
+
+def outlives_block(x: Tensor) -> bool:
+    """Whether a write to `x` must reach the scope, a real tensor or a block further out."""
+    symbol = symbol_of(x)
+    if symbol is None:
+        return x._is_initialized()
+    return x.persistable or symbol not in builder.current_block().variables
+
+
+def write_reshaped(target: Tensor, value: Tensor) -> Tensor:
+    """Write a value whose type is not known to be that of such a `target`."""
+    old, new, block = plain(target._type), plain(value._type), builder.current_block()
+    symbol = symbol_of(target)
+    if symbol is not None and block.parent is None:
+        replace(target, value)
+    elif old.dtype is not new.dtype or old.ndim != new.ndim:
+        raise ValueError(f"'{target.name}' is {old}, and here it cannot become {new}")
+    elif symbol is None:  # a real tensor, whose shape stays
+        if not all(map(agree, old.shape, new.shape)):
+            raise ValueError(f"'{target.name}' is {old}, and a program cannot make it {new}")
+        replace(target, value.reshape(old.shape))
+    else:  # the block may not run, or run again
+        replace(target, value)
+        builder.note_write(block, target, wider := covering(old, new))
+        if wider is not old:
+            block.program.widened.append(symbol)
+    return target
 
 
 class Blocks:

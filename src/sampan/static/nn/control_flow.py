@@ -235,7 +235,7 @@ def while_loop(
         blocks.build(lambda *tensors: [_tested(cond, filled(nest, tensors))], types)
         found = blocks.build(step, types)
         wider = _covering("while_loop: a variable and its next value", types, found)
-        # A later round would read from an outer array what this one has written to it.
+        # A later round would read from an outer variable what this one has written to it.
         stale = any(outer.find(symbol) is not None for symbol in outer.program.widened[count:])
         if not stale and all(map(TensorType.matches, wider, types)):
             return filled(nest, append_loop(blocks, start, types))

@@ -9,8 +9,6 @@ from typing import Any
 import sampan
 from sampan import Tensor
 from sampan.legacy.fluid.layers.activation import activated
-from sampan.static.nn.blocks import replace
-from sampan.static.variable import symbol_of
 
 __all__ = [
     "argmax", "argmin", "argsort", "clip_by_norm", "cumsum", "elementwise_add", "elementwise_div",
@@ -34,12 +32,7 @@ def into(target: Tensor | None, result: Tensor) -> Tensor:
     """`result`, written to `target` if there is one."""
     if target is None:
         return result
-    if symbol_of(target) is not None and target.shape != result.shape:
-        if target.shape != [1] or result.ndim:
-            replace(target, sampan.assign(result))  # `While` and `Switch` must see the write
-            return target
-        result = result.unsqueeze(0)
-    return sampan.assign(result, target)
+    return sampan.assign(with_an_axis(result) if target.ndim else result, target)
 
 
 def _named(function: Function, name: str) -> Function:

@@ -12,7 +12,7 @@ from sampan.legacy.fluid._mode import require_static
 from sampan.static.builder import current_block
 from sampan.static.nn.blocks import Blocks
 from sampan.static.nn.control_flow import append_choice, append_loop
-from sampan.static.variable import plain, symbol_of
+from sampan.static.variable import symbol_of
 
 __all__ = ["Switch", "While"]
 
@@ -22,21 +22,6 @@ def _condition(what: str, x: Any) -> Tensor:
     if symbol_of(x) is None or x.dtype != sampan.bool or not set(x.shape) <= {1, -1}:
         raise TypeError(f"{what}: the condition must be a variable of one bool, but is {x!r}")
     return x
-
-
-@contextlib.contextmanager
-def _body(what: str, blocks: Blocks) -> Iterator[None]:
-    """A `with` body cannot be built again for other shapes, as that of `while_loop` is."""
-    outer = current_block()
-    before = {s: plain(s.type) for block in outer.outwards() for s in block.variables}
-    with blocks.building():
-        yield
-    for symbol, type_ in before.items():
-        if not type_.matches(plain(symbol.type)):
-            raise NotImplementedError(
-                f"{what}: the block changes '{symbol.name}' from {type_} to {symbol.type}; use "
-                "while_loop or cond"
-            )
 
 
 class While:
@@ -51,12 +36,11 @@ class While:
         blocks, outer = Blocks(), current_block()
         count = len(outer.program.widened)
         blocks.build(lambda: [self.cond_var.clone()])
-        with _body("While", blocks):
+        with blocks.building():
             yield
+        # Unlike the function of `while_loop`, the body cannot be built again for other shapes.
         if any(outer.find(symbol) is not None for symbol in outer.program.widened[count:]):
-            raise NotImplementedError(
-                "While: a tensor array's items differ in shape; use while_loop"
-            )
+            raise NotImplementedError("While: the block changes a variable's shape; use while_loop")
         append_loop(blocks, [], [])
 
 
@@ -80,7 +64,7 @@ class Switch:
         chosen, self._open = self._open & condition, self._open & ~condition
         blocks = Blocks()
         blocks.build(list)
-        with _body("Switch", blocks):
+        with blocks.building():
             yield
         append_choice(blocks, "cond", chosen, [False], [])
 
