@@ -1,10 +1,13 @@
 import argparse
 import collections
+import contextlib
+import functools
 import io
 import os
 import pickle
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -189,3 +192,38 @@ def test_a_small_file_cannot_take_much(data, cause):
 def test_trust_lifts_the_limits(monkeypatch):
     monkeypatch.setenv("SAMPAN_TRUST_PICKLE", "1")
     assert repr(loaded(b"\x80\x02" + b"]" * 250 + b"a" * 249 + b".")) == "[" * 250 + "]" * 250
+
+
+@pytest.mark.parametrize("kind", ["Model", "static", "fluid"])
+def test_a_disk_that_fills_keeps_every_file_of_the_old_checkpoint(kind, tmp_path, monkeypatch):
+    static, batch = paddle.static, np.ones((1, 2), "float32")
+    with contextlib.ExitStack() as stack:
+        if kind != "Model":
+            stack.enter_context(paddle.pir_utils.IrGuard())
+            stack.enter_context(static.program_guard(main := static.Program(), static.Program()))
+            stack.enter_context(static.scope_guard(static.Scope()))
+        layer = paddle.nn.Linear(2, 2)
+        adam = paddle.optimizer.Adam(parameters=layer.parameters())
+        if kind == "Model":
+            model = paddle.Model(layer)
+            model.prepare(adam, paddle.nn.MSELoss())
+            step, save = lambda: model.train_batch([batch], [batch]), model.save
+        else:
+            adam.minimize(layer(paddle.to_tensor(batch)).sum())
+            executor = static.Executor()
+            executor.run(static.default_startup_program())
+            step, save = executor.run, functools.partial(static.save, main)
+            if kind == "fluid":
+                save = functools.partial(paddle.fluid.io.save_persistables, executor)
+
+        def files():
+            return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+        step()
+        save(tmp_path / "run")
+        before = files()
+        step()
+        monkeypatch.setattr("os.fsync", mock.Mock(side_effect=[None, OSError("No space left")]))
+        with pytest.raises(OSError, match="No space"):
+            save(tmp_path / "run")
+    assert len(before) > 1 and files() == before

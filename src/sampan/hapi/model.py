@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import sampan as paddle
+from sampan.framework._atomic import replacing_together
 from sampan.hapi._ranks import Shares, of_first_rank
 from sampan.hapi._steps import DynamicSteps, Results, StaticSteps, Steps, listed
 from sampan.hapi._tally import Tally, on_host
@@ -328,9 +329,11 @@ class Model:
         if not training:
             self._export(path)
             return
-        for suffix, owner in self._stateful().items():
-            if (state := self._steps.state_of(owner)) or owner is self.network:
-                paddle.save(state, path + suffix)
+        with replacing_together() as opened:
+            for suffix, owner in self._stateful().items():
+                if (state := self._steps.state_of(owner)) or owner is self.network:
+                    with opened(path + suffix) as file:
+                        paddle.save(state, file)
 
     def _export(self, path: str) -> None:
         if not self._inputs and not self._seen:

@@ -20,7 +20,7 @@ from sampan.formats.exporting import export_program
 from sampan.formats.files import PathLike
 from sampan.formats.json_writer import write_json
 from sampan.formats.model import Model, Value
-from sampan.framework._atomic import replacing
+from sampan.framework._atomic import replacing, replacing_together
 from sampan.lazy import lazy_names
 from sampan.static.builder import dynamic_mode, symbol_in
 from sampan.static.executor import Executor
@@ -172,8 +172,10 @@ def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: A
         suffix: {name: np.array(x) for name, x in program.state_dict(mode).items()}
         for mode, suffix in (("param", "pdparams"), ("opt", "pdopt"))
     }
-    for suffix, state in states.items():
-        sampan.save(state, f"{prefix}.{suffix}", configs.get("pickle_protocol", protocol))
+    with replacing_together() as opened:
+        for suffix, state in states.items():
+            with opened(f"{prefix}.{suffix}") as file:
+                sampan.save(state, file, configs.get("pickle_protocol", protocol))
 
 
 def load_program_state(

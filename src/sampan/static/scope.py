@@ -13,6 +13,7 @@ from sampan.engine.eager.inplace import overwrite
 from sampan.engine.eager.recorder import flush
 from sampan.engine.eager.tensor import Tensor, detached, upload
 from sampan.engine.ops.elementwise import assign
+from sampan.framework._inherited import Inherited
 
 
 class ScopeTensor:
@@ -164,22 +165,21 @@ class Scope:
         return inner
 
 
-_global = Scope()
+_global = Inherited(Scope())
 
 
 def global_scope() -> Scope:
     """The scope that runs use unless they are given another."""
-    return _global
+    return _global.get()
 
 
 @contextlib.contextmanager
 def scope_guard(scope: Scope) -> Iterator[None]:
     """A block in which `scope` is the global one."""
-    global _global
     if not isinstance(scope, Scope):
         raise TypeError(f"scope_guard: expected a Scope, but got {type(scope).__name__}")
-    before, _global = _global, scope
+    before = _global.swap(scope)
     try:
         yield
     finally:
-        _global = before
+        _global.swap(before)

@@ -7,6 +7,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sampan.framework._inherited import Inherited
+from sampan.lazy import missing
+
 
 class UniqueNameGenerator:
     """Counts the names made from each key."""
@@ -19,21 +22,19 @@ class UniqueNameGenerator:
         return f"{self.prefix}{key}_{next(self._counters[key])}"
 
 
-generator = UniqueNameGenerator()
+_generator = Inherited(UniqueNameGenerator())
 
 
 def generate(key: str) -> str:
     """`key` with the next number that it has not had yet."""
-    return generator(key)
+    return _generator.get()(key)
 
 
 def switch(
     new_generator: UniqueNameGenerator | None = None, new_para_name_checker: None = None
 ) -> tuple[UniqueNameGenerator, None]:
     """Count with another generator, by default from zero. Returns the arguments that undo it."""
-    global generator
-    previous, generator = generator, new_generator or UniqueNameGenerator()
-    return previous, None
+    return _generator.swap(new_generator or UniqueNameGenerator()), None
 
 
 @contextlib.contextmanager
@@ -48,3 +49,7 @@ def guard(new_generator: UniqueNameGenerator | str | bytes | None = None) -> Ite
         yield
     finally:
         switch(*outside)
+
+
+def __getattr__(name: str) -> UniqueNameGenerator:
+    return _generator.get() if name == "generator" else missing(__name__, name)

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -184,3 +187,27 @@ with pytest.raises(ValueError, match="capture is on"):
 graph.capture_end()
 """
     run_code(code, SAMPAN_VIRTUAL="gpu:2", SAMPAN_CHECK_RACES="1")
+
+
+def test_threads_keep_their_own_scopes_and_names():
+    meeting, outside = threading.Barrier(2, timeout=30), static.global_scope()
+
+    def train(first):
+        paddle.enable_static()
+        with (
+            static.program_guard(static.Program(), static.Program()),
+            static.scope_guard(static.Scope()),
+            paddle.utils.unique_name.guard(),
+        ):
+            meeting.wait()
+            start = paddle.nn.initializer.Constant(first)
+            weight = static.create_parameter([1], "float32", default_initializer=start)
+            paddle.optimizer.SGD(1.0).minimize(weight.sum())
+            static.Executor().run(static.default_startup_program())
+            meeting.wait()
+            found = static.Executor().run(fetch_list=[weight])[0].item()
+        return weight.name, found, static.global_scope() is outside
+
+    with ThreadPoolExecutor(2) as pool:
+        (name, *one), (same, *other) = pool.map(train, [10.0, 20.0])
+    assert name == same and [one, other] == [[9, True], [19, True]]

@@ -13,7 +13,7 @@ from sampan import static
 from sampan.formats import files
 from sampan.formats.exporting import export_program
 from sampan.formats.json_writer import write_json
-from sampan.framework._atomic import replacing
+from sampan.framework._atomic import replacing_together
 from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.legacy.fluid._names import old_names
 
@@ -66,11 +66,11 @@ def save_vars(
 ) -> None:
     """Write `vars`, or else those that satisfy `predicate`: a file for each, or all in one."""
     groups = _by_file(dirname, main_program, vars, predicate, filename)
-    arrays = {path: [np.array(x.get_value()) for x in chosen] for path, chosen in groups.items()}
-    for path, values in arrays.items():
-        with replacing(path) as file:
-            for array in values:
-                write_tensor(file, array)
+    with replacing_together() as opened:
+        for path, chosen in groups.items():
+            with opened(path) as file:
+                for x in chosen:
+                    write_tensor(file, np.array(x.get_value()))
 
 
 def load_vars(
@@ -134,10 +134,13 @@ def save_inference_model(
     fetches = list(target_vars) if isinstance(target_vars, list | tuple) else [target_vars]
     model = export_program(program, feeds, fetches, with_values=not program_only)
     text, arrays = write_json(model), files.arrays_of(model)
-    for path, chosen in _by_file(dirname, None, model.weights, None, params_filename).items():
-        if not program_only:
-            static.save_to_file(path, files.joined_arrays({x.name: arrays[x.name] for x in chosen}))
-    static.save_to_file(Path(dirname, model_filename or "__model__"), text)
+    groups = {} if program_only else _by_file(dirname, None, model.weights, None, params_filename)
+    with replacing_together() as opened:
+        for path, chosen in groups.items():
+            with opened(path) as file:
+                file.write(files.joined_arrays({x.name: arrays[x.name] for x in chosen}))
+        with opened(Path(dirname, model_filename or "__model__")) as file:
+            file.write(text)
     return model.output_names
 
 
