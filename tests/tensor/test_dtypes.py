@@ -200,3 +200,22 @@ def test_no_tensor_has_a_string_dtype():
     assert paddle.pstring is paddle.dtype.PSTRING and paddle.ones([1]).dtype != paddle.raw
     with pytest.raises(ValueError, match=r"PSTRING.* is not a supported dtype"):
         paddle.zeros([1], paddle.pstring)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: paddle.logit(x, 0.25),
+        paddle.logit,
+        paddle.nn.functional.softshrink,
+        lambda x: paddle.dist(x, x.T),
+        lambda x: paddle.cdist(x, x),
+        paddle.pdist,
+        lambda x: paddle.nn.functional.pairwise_distance(x, x.T),
+        paddle.trapezoid,
+        lambda x: paddle.histogramdd(x, 3)[1][0],
+    ],
+)
+def test_fractional_results_of_bytes_neither_wrap_nor_truncate(function):
+    x = paddle.to_tensor([[0, 2], [200, 101]], "uint8")
+    np.testing.assert_array_equal(function(x).numpy(), function(x.float()).numpy(), strict=True)

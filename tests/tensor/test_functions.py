@@ -343,3 +343,43 @@ def test_a_product_of_8_bit_floats_is_in_half_precision():
 def test_corners_where_paddle_decides(call, dtype, expected):
     result = call(paddle.to_tensor).numpy()
     np.testing.assert_array_equal(result, np.array(expected, dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    "old, asked, new",
+    [
+        ([0, 2, 3], [0, -1], [0, 6]),
+        ([2, 0, 4], [-1, 0], [8, 0]),
+        ([0, 4], [2, 0, -1], [2, 0, 2]),
+        ([0, 0, 6], [0, -1, 0], [0, 6, 0]),
+        ([0, 4], [-1, 2], [0, 2]),
+        ([0, 4], [0, 3, -1], None),
+        ([0, 0, 6], [0, -1], None),
+    ],
+)
+def test_an_empty_batch_is_reshaped_as_in_paddle(old, asked, new):
+    if new is None:
+        with pytest.raises(ValueError, match="cannot take the shape"):
+            paddle.zeros(old).reshape(asked)
+    else:
+        assert paddle.zeros(old).reshape(asked).shape == new
+
+
+@pytest.mark.parametrize(
+    "change, expected",
+    [
+        (lambda x, v: x.__setitem__(0, v * 4), [432, 432]),
+        (lambda x, v: x.add_(v * 4), [588, 532]),
+        (lambda x, v: x.unsqueeze_(0), [12, 4]),
+    ],
+)
+def test_a_programs_input_can_change_in_place(change, expected):
+    static, main = paddle.static, paddle.static.Program()
+    with paddle.pir_utils.IrGuard(), static.program_guard(main):
+        x, v = static.data("x", [1]), static.data("v", [1])
+        x.stop_gradient = v.stop_gradient = False
+        change(x, v)
+        y = (x * x * v).sum()
+        feed = {"x": np.float32([2]), "v": np.float32([3])}
+        found = static.Executor().run(main, feed, [y, *static.gradients(y, [v])])
+    assert [z.item() for z in found] == expected

@@ -152,3 +152,11 @@ def test_zero_copy_uses_the_array_s_memory():
     array[0] = 3
     assert [(x + 1).tolist() for x in (*made, copied)] == [[4, 1], [4, 1], [1, 1]]
     assert made[0].dtype == paddle.float64
+
+
+def test_data_of_another_shape_leaves_the_graph():
+    x = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]], stop_gradient=False)
+    y = x * 2
+    y.copy_(paddle.to_tensor([5.0, 6.0, 7.0]))
+    (y * y).sum().backward()
+    assert x.grad is None and y.grad.tolist() == [10, 12, 14]

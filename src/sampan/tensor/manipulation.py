@@ -372,9 +372,10 @@ def as_strided(
     return rearrangement.as_strided(x, region=View(as_ints(shape), as_ints(stride), start))
 
 
+@postponable
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     """Complex numbers from pairs along the last axis."""
-    if x.shape[-1:] != [2] or not x.dtype.is_float:
+    if known(x._type.shape[-1:]) != (2,) or not x.dtype.is_float:
         raise ValueError(f"as_complex: expected pairs of floats, but got {x._type}")
     real, imag = (movement.slice_(x, index=index_along(x.ndim, -1, i)) for i in (0, 1))
     return rearrangement.from_parts(real, imag)

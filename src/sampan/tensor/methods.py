@@ -241,6 +241,8 @@ class _Methods(Tensor):
             raise TypeError(f"data must be a tensor, but got {type(value).__name__}")
         if not value._type.matches(self._type):
             self.clear_gradient(False)
+        if value._type.shape != self._type.shape:  # no gradient could fit what made the old value
+            self._node = None
         rebind(self, value)
 
     def is_dense(self) -> bool:

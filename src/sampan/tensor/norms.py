@@ -122,7 +122,7 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
 @as_operator("dist")
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The p-norm of x - y."""
-    return vector_norm(x - y, p)
+    return vector_norm(as_float(x) - as_float(y), p)
 
 
 def cdist(
@@ -135,6 +135,7 @@ def cdist(
     """The distance from each row of `x` to each row of `y`, always from their differences."""
     if p < 0 or x.ndim < 2 or y.ndim < 2 or not rules.agree(x.shape[-1], y.shape[-1]):
         raise ValueError(f"cdist: no {p}-norm compares shapes {list(x.shape)} and {list(y.shape)}")
+    x, y = as_float(x), as_float(y)
     return vector_norm(movement.unsqueeze(x, axes=(-2,)) - movement.unsqueeze(y, axes=(-3,)), p, -1)
 
 
@@ -144,6 +145,7 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     if x.ndim != 2:
         raise AssertionError(f"pdist: expected a matrix, but got shape {list(x.shape)}")
     earlier, later = np.triu_indices(known_extent(x, 0), 1)
+    x = as_float(x)
     return vector_norm(select(x, earlier) - select(x, later), p, -1)
 
 

@@ -131,6 +131,7 @@ def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
 
 def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
     """log(x / (1 - x)), with `x` first kept `eps` away from 0 and 1."""
+    x = as_float(x)
     if eps:
         x = elementwise.clip(x, eps, 1 - eps)
     return elementwise.log(x / (1 - x))

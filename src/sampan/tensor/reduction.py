@@ -213,6 +213,7 @@ def diff(
 def _trapezoids(y: Tensor, x: Tensor | None, dx: Any, axis: int) -> Tensor:
     if x is not None and dx is not None:
         raise ValueError("trapezoid: give x or dx, but not both")
+    y, x = as_float(y), None if x is None else as_float(x)
     if x is not None and x.ndim == 1:
         trailing = y.ndim - 1 - rules.axis_index(axis, y.ndim)
         dx = movement.reshape(diff(x), shape=(-1, *(1,) * trailing))

@@ -290,4 +290,5 @@ def histogramdd(
         density,
         None if weights is None else host_array(weights).ravel(),
     )
-    return upload_beside(x, counts, x.dtype), [upload_beside(x, each, x.dtype) for each in edges]
+    dtype = x.dtype if x.dtype.is_float else dtypes.float32
+    return upload_beside(x, counts, dtype), [upload_beside(x, each, dtype) for each in edges]

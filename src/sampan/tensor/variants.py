@@ -161,11 +161,13 @@ def deliver(result: Any, out: Any) -> Any:
 
 def _become(target: Tensor, result: Tensor) -> Tensor:
     recording = this_thread.trace.grad_enabled
-    if recording and target._node is None and not target.stop_gradient:
+    if recording and inplace.gathers_gradient(target):
         raise ValueError(
             f"the leaf tensor '{target.name}' does not stop gradients, so its shape or dtype can "
             "change only under no_grad"
         )
+    if target.block is not None:  # the program must still find the old value by its name
+        target.block.declare(target._alias())
     inplace.rebind(target, result)
     if recording:
         target._node, target._index = result._node, result._index

@@ -10,8 +10,9 @@ from sampan.compat.nn.functional import linear, pad
 from sampan.compat.nn.layers import Linear
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
+from sampan.engine.ops.creation import coordinates
 from sampan.nn.functional.attention import attend, swap_heads
-from sampan.tensor import concat, full, triu, where
+from sampan.tensor import concat, where
 
 
 def _additive(mask: Tensor, like: Tensor) -> Tensor:
@@ -98,7 +99,8 @@ class MultiheadAttention(nn.Layer):
         inputs = [turned(x) if batched else x.unsqueeze(0) for x in (query, key, value)]
         q, k, v = (self._projected(x, nth) for nth, x in enumerate(inputs))
         if is_causal and attn_mask is None:
-            attn_mask = triu(full([x.shape[1] for x in inputs[:2]], True), 1)
+            asking, asked = (coordinates(x, axis=1).reshape([-1]) for x in inputs[:2])
+            attn_mask = asked > asking.unsqueeze(1)
         mask = None if attn_mask is None else _additive(attn_mask, q)
         if mask is not None and mask.ndim == 3:
             mask = mask.unflatten(0, [-1, self.num_heads])

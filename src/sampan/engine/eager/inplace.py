@@ -15,7 +15,8 @@ from sampan.engine.eager.tensor import Tensor, detached, on_storage, upload
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.views import Order, dense_strides, may_overlap_itself, order_of
 from sampan.engine.ops.elementwise import assign, cast
-from sampan.engine.ops.movement import arrange, transfer, write_back, write_view
+from sampan.engine.ops.movement import arrange, expand_like, transfer, write_back, write_view
+from sampan.engine.ops.rules import agree
 from sampan.engine.runtime import devices
 from sampan.engine.runtime.buffers import Array
 from sampan.engine.runtime.devices import ACCELERATORS, Device
@@ -148,6 +149,14 @@ def _written(whole: Tensor, target: Tensor, value: Tensor) -> Tensor:
     return write_view(whole, value, start, region=region)
 
 
+def gathers_gradient(x: Tensor) -> bool:
+    """Whether `x` is a leaf with a `grad` to fill, which a static program's input is not."""
+    if x._node is not None or x.stop_gradient:
+        return False
+    builder = this_thread.trace.builder
+    return builder is None or x.persistable or hasattr(builder, "defer")  # as `to_static`'s has
+
+
 def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
     """Set `target` to `compute(target, *args, **kwargs)`, such that gradients flow through it.
 
@@ -159,7 +168,7 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
             return modify(target, compute, *args, **kwargs)
     base, recording = base_of(target), trace.grad_enabled
     for tensor in (target, base) if recording else ():
-        if tensor is not None and tensor._node is None and not tensor.stop_gradient:
+        if tensor is not None and gathers_gradient(tensor):
             raise ValueError(
                 f"the leaf tensor '{tensor.name}' does not stop gradients, so it can be changed "
                 "in place only under no_grad"
@@ -174,10 +183,13 @@ def modify(target: Tensor, compute: Callable[..., Tensor], *args: Any, **kwargs:
         kwargs = {name: _before(x, target, old) for name, x in kwargs.items()}
     result = compute(old, *args, **kwargs)
     if result._type.shape != target._type.shape:
-        raise ValueError(
-            f"a result of shape {list(result.shape)} does not fit in place into a tensor of "
-            f"shape {list(target.shape)}"
-        )
+        shapes = result._type.shape, target._type.shape
+        if result.ndim != target.ndim or not all(map(agree, *shapes)):
+            raise ValueError(
+                f"a result of shape {list(result.shape)} does not fit in place into a tensor of "
+                f"shape {list(target.shape)}"
+            )
+        result = expand_like(result, target)  # compares the unknown extents when the program runs
     # A copy, since the result may be an argument, or saved for its own derivative.
     result = assign(result) if result.dtype is target.dtype else cast(result, dtype=target.dtype)
     if ACCELERATORS and not target._storage.roams:

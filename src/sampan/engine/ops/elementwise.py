@@ -124,20 +124,26 @@ def _remainder(x: Node, y: Node) -> Node:
     return select(_rounds_down(rest, y), rest + y, rest)
 
 
+def _beside(g: Value, x: Value) -> Value:
+    """An operand fit to meet `g`. Integers may have mixed with a 0-d float, but cannot with `g`."""
+    is_whole = not isinstance(x, int | float | complex) and x.dtype.kind in "bui"
+    return cast(x, dtype=g.dtype) if is_whole else x
+
+
 add = _binary("add", _primitive("add"))
 add.derive(x=lambda g: g, y=lambda g: g)
 subtract = _binary("subtract", _primitive("sub"))
 subtract.derive(x=lambda g: g, y=lambda g: -g)
 multiply = _binary("multiply", _primitive("mul"))
-multiply.derive(x=lambda g, y: g * y, y=lambda g, x: g * x)
+multiply.derive(x=lambda g, y: g * _beside(g, y), y=lambda g, x: g * _beside(g, x))
 divide = _binary("divide", _primitive("div"), floats=True)
-divide.derive(x=lambda g, y: g / y, y=lambda g, x, y: -(g / y) * (x / y))
+divide.derive(x=lambda g, y: g / _beside(g, y), y=lambda g, x, y: -(g / y) * (x / y))
 floor_divide = _binary("floor_divide", _floor_divide, "buif")
 remainder = _binary("remainder", _remainder, "buif")
 remainder.derive(x=lambda g: g, y=lambda g, x, y: -g * floor_divide(x, y))
 power = _binary("pow", _primitive("pow"))
 atan2 = _binary("atan2", _primitive("atan2"), "f", floats=True)
-atan2.derive(x=lambda g, x, y: g * y / (x * x + y * y), y=lambda g, x, y: -g * x / (x * x + y * y))
+atan2.derive(x=lambda g, x, y: _turning(g, x, y), y=lambda g, x, y: -_turning(g, y, x))
 copysign = _binary("copysign", _primitive("copysign"), "f", floats=True)
 maximum = _binary("maximum", _primitive("max"), "buif")
 minimum = _binary("minimum", _primitive("min"), "buif")
@@ -148,9 +154,15 @@ left_shift = _binary("bitwise_left_shift", _primitive("shl"), "ui")
 right_shift = _binary("bitwise_right_shift", _primitive("shr"), "ui")
 
 
+def _turning(g: Value, x: Value, y: Value) -> Value:
+    x, y = _beside(g, x), _beside(g, y)
+    return g * y / (x * x + y * y)
+
+
 def _power_by_base(g: Value, x: Value, y: Value) -> Value:
     if isinstance(y, int | float):
         return g * 0 if y == 0 else g * y * x ** (y - 1)
+    y = _beside(g, y)
     return g * y * power(x, where(equal(y, 0), 1, y - 1))
 
 

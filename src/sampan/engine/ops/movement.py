@@ -33,7 +33,10 @@ def _reshaping(name: str, infer: Rule) -> Operation:
 
 
 def _infer_reshape(x: TensorType, *, shape: Shape) -> TensorType:
-    """In `shape`, one -1 takes what is left, and a 0 keeps the extent of a non-empty input."""
+    """In `shape`, one -1 takes what is left, and a 0 keeps the extent of a non-empty input.
+
+    Beside a -1, the zeros of an empty input cancel against as many in `shape`.
+    """
     wrong = f"a tensor of shape {list(x.shape)} cannot take the shape {list(shape)}"
     keeps = [n == 0 and x.size != 0 for n in shape]
     if shape.count(-1) > 1 or min(shape, default=0) < -1 or any(keeps[x.ndim :]):
@@ -41,6 +44,8 @@ def _infer_reshape(x: TensorType, *, shape: Shape) -> TensorType:
     result = [x.shape[axis] if keeps[axis] else n for axis, n in enumerate(shape)]
     given = size_of(tuple(n for axis, n in enumerate(x.shape) if not any(keeps[axis : axis + 1])))
     taken = math.prod(n for n, kept in zip(shape, keeps, strict=True) if n != -1 and not kept)
+    if -1 in shape and shape.count(0) == x.shape.count(0) > 0:
+        given, taken = size_of(tuple(filter(None, x.shape))), -math.prod(filter(None, shape))
     if given != UNKNOWN:
         if (taken == 0 or given % taken) if -1 in shape else given != taken:
             raise ValueError(wrong)

@@ -16,7 +16,7 @@ from sampan.engine.ops.elementwise import logical_or, where
 from sampan.framework.framework import by_phase
 from sampan.tensor.arguments import as_int
 from sampan.tensor.manipulation import known_extent
-from sampan.tensor.ops import sigmoid, tanh, tanh_
+from sampan.tensor.ops import as_float, sigmoid, tanh, tanh_
 from sampan.tensor.postponing import postponable
 from sampan.tensor.variants import aliased, in_place, with_out
 
@@ -219,6 +219,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     """`x` moved towards 0 by the threshold, and no further than 0."""
     if threshold < 0:
         raise ValueError(f"softshrink: the threshold cannot be negative, but got {threshold}")
+    x = as_float(x)
     return x - elementwise.clip(x, -threshold, threshold)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.tensor.norms import pdist, vector_norm
+from sampan.tensor.ops import as_float
 from sampan.tensor.variants import aliased
 
 __all__ = ["pairwise_distance", "pdist"]
@@ -19,4 +20,4 @@ def pairwise_distance(
     name: str | None = None,
 ) -> Tensor:
     """The p-norm of x - y + epsilon along the last axis."""
-    return vector_norm(x - y + epsilon, p, -1, keepdim)
+    return vector_norm(as_float(x) - as_float(y) + epsilon, p, -1, keepdim)
