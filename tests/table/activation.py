@@ -96,4 +96,12 @@ CASES = [
         lambda x: x.reshape(2, 2, 3, *x.shape[2:]).max(2),
         lambda d: [images(d)],
     ),
+    Case("swish", F.swish, lambda x: x * special.expit(x), spread, 1),
+    Case(
+        "gumbel_softmax",  # so hot that the noise is lost in rounding
+        lambda x: F.gumbel_softmax(x * 1e15, 2e15, axis=0),
+        lambda x: special.softmax(x / 2, 0),
+        spread,
+        1,
+    ),
 ]

@@ -14,6 +14,19 @@ def attended(x):
     return softmax(x @ x.mT / 2 + np.where(np.tri(x.shape[2]), 0, -np.inf), -1) @ x
 
 
+def through_the_layer(x, packed, bias, out):
+    layer = compat.nn.MultiheadAttention(8, 2, batch_first=True, dtype=x.dtype)
+    vars(layer).update(in_proj_weight=packed, in_proj_bias=bias)  # inputs stand in for parameters
+    vars(layer.out_proj).update(weight=out, bias=bias[:8])
+    return layer(x, x, x, is_causal=True)
+
+
+def by_heads(x, packed, bias, out):
+    q, k, v = (x @ packed.T + bias).reshape(*x.shape[:2], 3, 2, 4).transpose(2, 0, 3, 1, 4)
+    weights = softmax(q @ k.mT / 2 + np.where(np.tri(x.shape[1]), 0, -np.inf), -1)
+    return (weights @ v).swapaxes(1, 2).reshape(x.shape) @ out.T + bias[:8], weights.mean(1)
+
+
 CASES = [
     Case(
         "arrangements",
@@ -46,6 +59,22 @@ CASES = [
         lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
         attended,
         lambda d: [d.normal(1, 2, d.rows, 4)],
+        gradients=1,
+    ),
+    Case(
+        "order_statistics",
+        lambda x: [
+            f(x, 1).values for f in (compat.max, compat.min, compat.median, compat.nanmedian)
+        ],
+        lambda x: [np.sort(x, 1)[:, nth] for nth in (5, 0, 2, 2)],
+        lambda d: [d.distinct(d.rows, 6)],
+        gradients=1,
+    ),
+    Case(
+        "multihead_attention",
+        through_the_layer,
+        by_heads,
+        lambda d: [d.normal(2, d.rows, 8), d.normal(24, 8) / 3, d.normal(24), d.normal(8, 8)],
         gradients=1,
     ),
 ]

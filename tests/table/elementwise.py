@@ -158,6 +158,11 @@ def each(names, module):
     return lambda *xs: [getattr(module, name)(*xs) for name in names]
 
 
+def mixing(library):
+    names = ["multiply", "divide", "remainder", "pow", "atan2", "maximum"]
+    return [getattr(library, name) for name in names]
+
+
 def all_of(functions):
     return lambda *xs: [function(*xs) for function in functions]
 
@@ -241,6 +246,12 @@ CASES = [
     Case(
         "zero_dimensional", lambda x, y: x * y, np.multiply, lambda d: [d.normal(), np.array(1.5)]
     ),
+    Case(
+        "integers_and_one_float",
+        lambda n, s: [f(*pair) for f in mixing(paddle) for pair in [(n, s), (s, n)]],
+        lambda n, s: [f(*pair) for f in mixing(np) for pair in [(n, s), (s, n)]],
+        lambda d: [d.integers(1, 4), np.array(1.3)],
+    ),
     Case("alpha", lambda x, y: paddle.subtract(x, y, alpha=3), lambda x, y: x - 3 * y, two),
     Case("scale", lambda x: paddle.scale(x, 2.5, 1), lambda x: x * 2.5 + 1, one),
     Case(
@@ -271,5 +282,31 @@ CASES = [
         lambda y: [f(paddle.full_like(y, 2.5), y) for f in (paddle.gammainc, paddle.gammaincc)],
         lambda y: [special.gammainc(2.5, y), special.gammaincc(2.5, y)],
         lambda d: [d.uniform(0.5, 5, d.columns)],
+    ),
+    Case(
+        "copies_and_signs",
+        lambda x, y: [
+            paddle.assign(x),
+            paddle.positive(x),
+            paddle.negative(x),
+            paddle.true_divide(x, y),
+            paddle.heaviside(y, x),
+            paddle.nan_to_num(x),
+            *paddle.frexp(y),
+        ],
+        lambda x, y: [x, x, -x, x / y, np.heaviside(y, x), x, np.frexp(y)[0], np.frexp(y)[1] * 1.0],
+        two,
+        1,
+    ),
+    Case(
+        "complex_pairs",
+        lambda x: [
+            paddle.angle(paddle.as_complex(x)),
+            paddle.as_real(paddle.view_as_complex(x) * 1j),
+            paddle.view_as_real(paddle.as_complex(x).conj()),
+        ],
+        lambda x: [np.arctan2(x[:, 1], x[:, 0]), x[:, ::-1] * [-1, 1], x * [1, -1]],
+        lambda d: [off_zero(d, d.rows, 2)],
+        1,
     ),
 ]

@@ -53,6 +53,20 @@ def inverse_short_time(x, y, window):
     return (added(frames, 2) / envelope)[:, 4:-4]
 
 
+OTHERS = {
+    "fft2": [(2, 6)],
+    "fftn": [None, (0, 2), "ortho"],
+    "hfft": [6, 1],
+    "hfftn": [(4, 7), None, "forward"],
+    "ifft": [3, 0],
+    "ifft2": [None, (1, 0)],
+    "ihfft": [7, -1, "ortho"],
+    "ihfft2": [],
+    "irfftn": [(2, 5), (2, 0)],
+    "rfft2": [(5, 3)],
+}
+
+
 CASES = [
     transform("fft", 7, 1, "ortho"),
     transform("ifftn", (3, 6), None, "forward"),
@@ -85,5 +99,16 @@ CASES = [
         lambda x, y, window: signal.istft(paddle.complex(x, y), 8, window=window),
         inverse_short_time,
         lambda d: [*(d.normal(2, 5, d.pick(4, 130)) for _ in "xy"), d.uniform(0.5, 1, 8)],
+    ),
+    Case(
+        "the_other_transforms",
+        lambda x, y: [
+            z for name, args in OTHERS.items() for z in transform(name, *args).function(x, y)
+        ],
+        lambda x, y: [
+            z for name, args in OTHERS.items() for z in transform(name, *args).expected(x, y)
+        ],
+        lambda d: [d.normal(3, 4, d.pick(5, 21)) for _ in "xy"],
+        1,
     ),
 ]

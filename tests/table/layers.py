@@ -72,6 +72,16 @@ def rms(x, weight):
     return x * inverse[:, None] * weight, inverse
 
 
+def undropped(y, x, gain, shift):
+    """`y` with what was dropped put back, so that the result does not depend on the draw."""
+    return paddle.where(y > 0, y, gain * x + shift)
+
+
+# The gain and shift of alpha dropout at p = 0.5, from SELU's two constants.
+FLOOR = 1.0507009873554805 * 1.6732632423543772
+ALPHA = [(0.5 + FLOOR**2 / 4) ** -0.5 * factor for factor in (1, FLOOR / 2)]
+
+
 CASES = [
     Case(
         "linear",
@@ -166,5 +176,18 @@ CASES = [
         lambda x, w: F.rms_norm(x, 19, w),
         rms,
         lambda d: [d.normal(d.rows, 19), d.normal(19)],
+    ),
+    Case(
+        "dropouts",
+        lambda x: [
+            *(
+                undropped(f(y, 0.5), y, 2, 0)
+                for f, y in [(F.dropout1d, x[0]), (F.dropout2d, x), (F.dropout3d, x[None])]
+            ),
+            *(undropped(f(x, 0.5), x, *ALPHA) for f in (F.alpha_dropout, F.feature_alpha_dropout)),
+        ],
+        lambda x: [2 * x[0], 2 * x, 2 * x[None], *[ALPHA[0] * x + ALPHA[1]] * 2],
+        lambda d: [d.uniform(1, 2, 2, d.rows, 3, 5)],
+        1,
     ),
 ]

@@ -307,4 +307,38 @@ CASES = [
         )
         for name, of in COMPLEX.items()
     ),
+    Case(
+        "named_products",
+        lambda x, y: [
+            paddle.mm(x[0], y[0]),
+            paddle.mv(x[0], y[0, :, 0]),
+            paddle.vecdot(x, y.mT, 1),
+            paddle.baddbmm(x[..., :1], x, y, 0.5, 2.0),
+        ],
+        lambda x, y: [
+            x[0] @ y[0],
+            x[0] @ y[0, :, 0],
+            (x * y.mT).sum(1),
+            x[..., :1] / 2 + 2 * x @ y,
+        ],
+        normals([(2, 3, 4), (2, 4, 3)], [(2, 37, 29), (2, 29, 37)]),
+        1,
+    ),
+    Case(
+        "eigenvalues",
+        symmetric(lambda x: [linalg.eigvalsh(x), linalg.eigvals(x[0]).real().sort()]),
+        symmetric(lambda x: [np.linalg.eigvalsh(x), np.linalg.eigvalsh(x[0])]),
+        regular,
+        1,
+    ),
+    Case(
+        "cholesky_inverse",
+        lambda x: [
+            linalg.cholesky_inverse(x[0].tril()),
+            linalg.cholesky_inverse(x[0].triu(), True),
+        ],
+        lambda x: [np.linalg.inv(low @ low.T) for low in (np.tril(x[0]), np.triu(x[0]).T)],
+        regular,
+        1,
+    ),
 ]

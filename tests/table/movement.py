@@ -1,5 +1,6 @@
 """Reshaping, joining, gathering and scattering."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -334,5 +335,68 @@ CASES = [
         lambda x: [*np.unique(x.ravel(), True, True, True), np.unique(x[:, :2], axis=0)],
         lambda d: [d.integers(0, 4)],
         0,
+    ),
+    Case(
+        "views_and_repeats",
+        lambda x: [
+            x.view([-1]) * 2,
+            x.T.view_as(x) * 2,
+            x.repeat(2, 1),
+            paddle.msort(x),
+            x.contiguous() * 2,
+        ],
+        lambda x: [
+            x.ravel() * 2,
+            x.T.reshape(x.shape) * 2,
+            np.tile(x, (2, 1)),
+            np.sort(x, 0),
+            x * 2,
+        ],
+        lambda d: [d.distinct()],
+        1,
+    ),
+    Case(
+        "splits_by_name",
+        lambda x: [*paddle.vsplit(x, [1]), *paddle.hsplit(x, 2), *paddle.dsplit(x, [1, 4])],
+        lambda x: [*np.vsplit(x, [1]), *np.hsplit(x, 2), *np.dsplit(x, [1, 4])],
+        block,
+        1,
+    ),
+    Case(
+        "assembled",
+        lambda x, y: [
+            paddle.column_stack([x, y[:, 0]]),
+            paddle.block_diag([x, y]),
+            paddle.select_scatter(x, y[0], 0, -1),
+            paddle.multiplex([x, y], paddle.to_tensor([[1], [0], [1]])),
+            paddle.scatter_nd(paddle.to_tensor([[2], [0], [2]]), x, [3, 5]),
+        ],
+        lambda x, y: [
+            np.column_stack([x, y[:, 0]]),
+            np.block([[x, 0 * y], [0 * x, y]]),
+            np.stack([x[0], x[1], y[0]]),
+            np.stack([y[0], x[1], y[2]]),
+            np.stack([x[1], 0 * x[1], x[0] + x[2]]),
+        ],
+        lambda d: [d.normal(3, 5), d.normal(3, 5)],
+        1,
+    ),
+    Case(
+        "runs",
+        lambda x: paddle.unique_consecutive(x.repeat_interleave(2)),
+        np.ravel,
+        lambda d: [d.distinct()],
+        1,
+    ),
+    Case(
+        "tuples",
+        lambda x: [paddle.cartesian_prod([x, x[:2]]), paddle.combinations(x), paddle.vander(x, 3)],
+        lambda x: [
+            np.array([*itertools.product(x, x[:2])]),
+            np.array([*itertools.combinations(x, 2)]),
+            np.vander(x, 3),
+        ],
+        lambda d: [d.normal(d.pick(4, 47))],
+        1,
     ),
 ]

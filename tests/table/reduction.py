@@ -75,6 +75,13 @@ def p_norm(p):
 
 ONE_AXIS = [0, 1, -1]
 
+
+def skipping(library, x):
+    x = library.where(x > 1.7, np.nan, x)
+    centres = [f(x, 1) for f in (library.nansum, library.nanmean, library.nanmedian)]
+    return [*centres, library.nanquantile(x, 0.3, 1)]
+
+
 CASES = [
     *along("sum", paddle.sum, np.sum),
     *along("mean", paddle.mean, np.mean),
@@ -204,5 +211,30 @@ CASES = [
         lambda x: paddle.renorm(x, 2, 1, 1.5),
         lambda x: x * np.minimum(1.5 / np.linalg.norm(x, axis=0), 1),
         vectors,
+    ),
+    Case(
+        "amax_and_dist",
+        lambda x: [paddle.amax(x, [0, 2]), paddle.amin(x, 1, True), paddle.dist(x, x[:1] / 3, 3)],
+        lambda x: [
+            x.max((0, 2)),
+            x.min(1, keepdims=True),
+            (abs(x - x[:1] / 3) ** 3).sum() ** (1 / 3),
+        ],
+        block,
+        1,
+    ),
+    Case(
+        "mode",
+        lambda x: paddle.mode(paddle.concat([x, x[:, 1:2]], 1))[0],
+        lambda x: x[:, 1],
+        matrix,
+        1,
+    ),
+    Case(
+        "passing_over_nan",
+        lambda x: skipping(paddle, x),
+        lambda x: skipping(np, x),
+        vectors,
+        1,
     ),
 ]

@@ -222,4 +222,11 @@ CASES = [
         affine,
         lambda d: [d.normal(d.rows, 2, 3)],
     ),
+    Case(
+        "upsample_and_zeropad",
+        lambda x: [F.upsample(x, scale_factor=2), F.zeropad2d(x, [1, 0, 2, 3])],
+        lambda x: [x.repeat(2, 2).repeat(2, 3), np.pad(x, [(0, 0), (0, 0), (2, 3), (1, 0)])],
+        images,
+        1,
+    ),
 ]

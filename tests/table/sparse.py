@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from sampan import sparse
-from table import Case
+from table import Case, elementwise, linalg
 
 F = sparse.nn.functional
 
@@ -65,6 +65,10 @@ def volume(d):
 
 
 STACK, NEXT_STACK = ((2, 3, 4), (3, 19, 23)), ((2, 4, 3), (3, 23, 19))
+
+KEEP_ZEROS = "abs asin asinh atan atanh deg2rad expm1 log1p neg rad2deg sin sinh sqrt square tan"
+ON_VALUES = {getattr(sparse, name): elementwise.UNARY[name][0] for name in KEEP_ZEROS.split()}
+
 
 CASES = [
     Case(
@@ -178,4 +182,24 @@ CASES = [
         image,
     ),
     Case("max_pool3d", lambda x, m: F.max_pool3d(coo(x, m), 2).to_dense(), pooled, volume),
+    Case(
+        "on_values",
+        lambda x, m: dense(
+            *(f(coo(x, m)) for f in ON_VALUES), F.relu(csr(x - 0.5, m)), F.relu6(coo(x * 9, m))
+        ),
+        lambda x, m: [
+            *(f(x * m) for f in ON_VALUES.values()),
+            np.maximum(x - 0.5, 0) * m,
+            np.minimum(x * 9, 6) * m,
+        ],
+        lambda d: [d.uniform(0.1, 0.9, d.pick(3, 67), 19), d.mask(d.pick(3, 67), 19)],
+        gradients=1,
+    ),
+    Case(
+        "pca_lowrank",
+        lambda x, m: linalg.low_rank(sparse.pca_lowrank)(coo(x, m)),
+        lambda x, m: (np.linalg.svdvals(linalg.centred(x * m)), linalg.centred(x * m)),
+        masked(((8, 3), (37, 3))),
+        gradients=1,
+    ),
 ]

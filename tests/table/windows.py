@@ -266,4 +266,20 @@ CASES = [
         fractional,
         lambda d: [d.distinct(2, d.rows, 7, 25)],
     ),
+    Case(
+        "pairs_along_one_axis",
+        lambda x: [
+            F.lp_pool1d(x, 2, 2),
+            F.max_unpool1d(*F.max_pool1d(x, 2, return_mask=True), 2),
+            F.max_unpool3d(
+                *F.max_pool3d(x[:, :, None, None], [1, 1, 2], return_mask=True), [1, 1, 2]
+            )[:, :, 0, 0],
+        ],
+        lambda x: [
+            np.hypot(x[..., ::2], x[..., 1::2]),
+            *[x * (x == np.maximum(x[..., ::2], x[..., 1::2]).repeat(2, -1))] * 2,
+        ],
+        lambda d: [d.distinct(2, d.rows, 6)],
+        1,
+    ),
 ]
