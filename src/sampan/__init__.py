@@ -4,7 +4,7 @@ import sys as _sys
 from math import e, inf, nan, pi
 from os import environ as _environ
 
-from sampan.lazy import lazy_names as _lazy_names  # first: it loads the other public modules
+from sampan.lazy import lazy_groups as _lazy_groups  # first: it loads the other public modules
 
 # isort: split
 from sampan.engine import settings as _settings
@@ -50,9 +50,7 @@ _HOMES = {
         kaiser_window""",
     "sampan.utils.dlpack": "from_dlpack to_dlpack",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)
 
 if _environ.keys() & {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}:
     from sampan.distributed.environment import adopt as _become_a_rank

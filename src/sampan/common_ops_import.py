@@ -1,6 +1,6 @@
 """What programs that define operators import from Paddle. Each name loads on first use."""
 
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan.base": "core",
@@ -10,6 +10,4 @@ _HOMES = {
     "sampan.nn.param_attr": "ParamAttr",
     "sampan.static": "Variable default_main_program device_guard",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

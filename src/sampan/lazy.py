@@ -87,6 +87,18 @@ def lazy_names(
     return find, names
 
 
+def by_name(groups: Mapping[str, str]) -> dict[str, str]:
+    """The key of each name, from keys whose values are names with spaces between them."""
+    return {name: key for key, names in groups.items() for name in names.split()}
+
+
+def lazy_groups(
+    package: str, groups: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`lazy_names`, of names that are listed by the module that defines them."""
+    return lazy_names(package, by_name(groups))
+
+
 def also_called(module: str, *names: str) -> None:
     """Let a module be imported under other full names, for what Paddle keeps in several."""
     for name in names:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sampan import tensor as _tensor
 from sampan.engine.eager.tensor import Tensor
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan._C_ops._detection": """anchor_generator box_coder distribute_fpn_proposals
@@ -14,9 +14,7 @@ _HOMES = {
     "sampan.tensor": """abs add add_n cast concat divide exp log matmul maximum minimum multiply
         numel reshape scale sqrt square subtract tanh transpose where""",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)
 
 
 def argsort(x: Tensor, axis: int, descending: bool, stable: bool = False) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """Paddle's older home for programs, executors, places and `core`. Each loads on first use."""
 
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan.base.dense_tensor": "DenseTensor",
@@ -15,6 +15,4 @@ _HOMES = {
     "sampan.static.places": "cuda_pinned_places xpu_places",
     "sampan.utils": "require_version unique_name",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

@@ -12,7 +12,7 @@ from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir import dtypes
 from sampan.engine.runtime.devices import of_kind as _of_kind
 from sampan.framework.random import Generator
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 
 class _Container(enum.IntEnum):
@@ -118,6 +118,4 @@ _HOMES = {
     "sampan.device.place": "XPUPinnedPlace",
     "sampan.static": "Scope",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

@@ -9,7 +9,7 @@ from typing import Any, cast
 from sampan.device import as_place
 from sampan.engine.ir.dtypes import as_dtype
 from sampan.framework.framework import in_dynamic_mode
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 from sampan.tensor.variants import Function
 
 in_dygraph_mode = in_dynamic_mode
@@ -51,6 +51,4 @@ _HOMES = {
     "sampan.static.operators": "Operator",
     "sampan.static.program": "Block",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

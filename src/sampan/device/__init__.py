@@ -25,7 +25,7 @@ from sampan.device.place import cuda_spelling as _cuda_spelling
 from sampan.engine.backends import registry as _registry
 from sampan.engine.eager import ordering as _ordering
 from sampan.engine.runtime import devices as _devices
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 
 def set_device(device: Any) -> Place:
@@ -172,6 +172,4 @@ _HOMES = {
     "sampan.device._generator": "get_rng_state manual_seed manual_seed_all set_rng_state",
     "sampan.tensor.methods": _TYPED_TENSORS,
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

@@ -3,7 +3,7 @@
 from sampan.framework.flags import get_flags, set_flags
 from sampan.framework.framework import *
 from sampan.framework.random import seed
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan.autograd": "grad no_grad",
@@ -15,6 +15,4 @@ _HOMES = {
     "sampan.framework.io": "load save",
     "sampan.nn.param_attr": "ParamAttr",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

@@ -1,6 +1,6 @@
 """What Paddle calls experimental. Each module loads on first use."""
 
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan.geometric": "segment_max segment_mean segment_min segment_sum",
@@ -8,6 +8,4 @@ _HOMES = {
         softmax_mask_fuse_upper_triangle""",
     "sampan.incubate.optimizer": "LookAhead ModelAverage",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

@@ -1,6 +1,6 @@
 """Static programs: describe the work once, with variables, and run it with an executor."""
 
-from sampan.lazy import lazy_names as _lazy_names
+from sampan.lazy import lazy_groups as _lazy_groups
 
 _HOMES = {
     "sampan.nn.parameter": "create_parameter",
@@ -24,6 +24,4 @@ _HOMES = {
     "sampan.static.weight_norm": "WeightNormParamAttr",
     "sampan.tensor.indexing": "setitem",
 }
-__getattr__, __dir__ = _lazy_names(
-    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
-)
+__getattr__, __dir__ = _lazy_groups(__name__, _HOMES)

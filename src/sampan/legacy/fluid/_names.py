@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from sampan.lazy import lazy_names
+from sampan.lazy import by_name, lazy_groups
 
 # The modules of `layers`, all of which mean that package here.
 LAYER_MODULES = (
@@ -18,10 +18,6 @@ LAYER_MODULES = (
     "ops",
     "tensor",
 )
-
-
-def _by_name(groups: Mapping[str, str]) -> dict[str, str]:
-    return {name: key for key, names in groups.items() for name in names.split()}
 
 
 def _refusal(name: str, reason: str) -> type:
@@ -44,8 +40,8 @@ def old_names(
     `homes` lists names by the module that has them, and `refused` by the reason. `moved` maps a
     name to the module that it means.
     """
-    find, names = lazy_names(module, _by_name(homes))
-    reasons, modules = _by_name(refused or {}), moved or {}
+    find, names = lazy_groups(module, homes)
+    reasons, modules = by_name(refused or {}), moved or {}
 
     def find_old(name: str) -> Any:
         if name == "__all__":  # so that `import *` brings the lazy names too
