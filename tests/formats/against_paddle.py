@@ -15,11 +15,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from exported_cases import cases, detection_cases, inputs, specs, traced_cases
+from exported_cases import cases, detection_cases, inputs, read_only_cases, specs, traced_cases
 
 
 def write(paddle, folder, names):
-    for name, function in (cases(paddle) | detection_cases(paddle)).items():
+    more = read_only_cases(paddle) if paddle.__name__ == "paddle" else {}
+    for name, function in (cases(paddle) | detection_cases(paddle) | more).items():
         if (names and name not in names) or (folder / name / "io.npz").exists():
             continue
         given = {key: inputs(3)[key] for key in inspect.signature(function).parameters}
@@ -30,7 +31,8 @@ def write(paddle, folder, names):
                     paddle.static.data(k, [-1, *x.shape[1:]], x.dtype) for k, x in given.items()
                 ]
                 results, executor = list(function(*feeds)), paddle.static.Executor()
-                wanted = executor.run(feed=given, fetch_list=results)
+                fetched = executor.run(feed=given, fetch_list=results, return_numpy=False)
+                wanted = list(map(np.array, fetched))
                 paddle.static.save_inference_model(
                     f"{folder / name}/model", feeds, results, executor
                 )

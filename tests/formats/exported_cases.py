@@ -5,6 +5,7 @@ exported by one framework and run by the other (see `against_paddle.py`).
 """
 
 import inspect
+import math
 
 import numpy as np
 
@@ -179,6 +180,30 @@ def cases(paddle):
             F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
             F.prelu(x, w(4)),
         ],
+        "cross_entropy": lambda r, i: [
+            F.cross_entropy(r, i),
+            F.cross_entropy(r, i, ignore_index=1),
+            F.cross_entropy(r, i, w(8).abs(), reduction="none"),
+            F.cross_entropy(r.transpose([0, 2, 1]), i[:, None], axis=1, reduction="sum"),
+            F.cross_entropy(r, F.softmax(r * r), soft_label=True),
+            F.nll_loss(r[:, 0], i[:, 0], w(8).abs()),
+        ],
+        "binary_losses": lambda r: [
+            F.binary_cross_entropy(F.sigmoid(r), F.sigmoid(r.flip(1))),
+            F.binary_cross_entropy_with_logits(r, F.sigmoid(r.flip(1)), reduction="none"),
+            F.binary_cross_entropy_with_logits(r, F.sigmoid(r.flip(1)), pos_weight=w(8).abs()),
+            F.smooth_l1_loss(r, r.flip(1), "none", 0.5),
+        ],
+        "spectra": lambda x: [
+            paddle.fft.fftn(x, axes=[1, 3]).real(),
+            paddle.fft.ifft(paddle.complex(x, x * x).conj(), norm="forward").imag(),
+            paddle.fft.irfft2(paddle.fft.rfft2(x, norm="ortho") * 2, [6, 8]),
+            paddle.fft.hfft(paddle.fft.ihfft(x), 7).abs(),
+            paddle.as_real(paddle.as_complex(x[..., :2])),
+        ],
+        "unpooling": lambda x: [F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2)],
+        "affine_grid": lambda r, x: [F.affine_grid(r[:, :2, :3], paddle.shape(x), False)],
+        "searchsorted": lambda r: [paddle.searchsorted(w(8).sort(), r, right=True)],
         "branch": lambda r: [flow.cond(n(r) > 2, lambda: r * 2, lambda: r.exp())],
         "loop": counted,
     }
@@ -243,7 +268,44 @@ def traced_cases(paddle):
         grown = F.interpolate(x, [int(height * 1.5), width + 1], mode="bilinear")
         return [rows / width, grown, paddle.ones([batch, height]), paddle.arange(width) * batch]
 
+    spread = paddle.randn([4, 2, 3, 3])
+
+    def folded(x):
+        sizes, window = x.shape[2:], ([2, 3], [1, 2], [1, 0], [2, 1])
+        pooled, places = F.max_pool2d(x, 2, return_mask=True)
+        return [
+            F.fold(F.unfold(x, *window), sizes, *window),
+            F.max_unpool2d(pooled, places, 2),
+            F.conv2d_transpose(pooled, spread, stride=2, padding=1, output_size=sizes),
+            F.max_unpool2d(pooled, places, 2, output_size=x.shape),
+        ]
+
+    def own_filters(x):
+        batch, channels, height, width = x.shape
+        filters = x[:, :, :2, :3].reshape([batch * 2, 2, 2, 3])
+        joined = x.reshape([1, batch * channels, height, width])
+        return [F.conv2d(joined, filters, None, [2, 1], [1, 0], [1, 2], batch * 2)]
+
+    def windows(x):
+        height, width = paddle.shape(x)[2], x.shape[3]
+        wide = int(np.ceil(width / 5)) * 5
+        y = F.pad(x, [0, 0, 0, 0, 1, height % 4, -1, wide - width], value=2.0)
+        y = y.reshape([-1, 4, height + height % 4 + 1, wide - 1])
+        assert y.shape[2] % 2 == 1
+        if y.shape[3] < 4:
+            raise ValueError("too narrow")
+        rows = y[:, :, : min(y.shape[2], 100), : max(2, width // 2)]
+        return [rows / math.sqrt(width), F.pad(x, [width, 1]), paddle.full([width], "0.5")]
+
+    def rows(r, i):
+        first = paddle.scatter(r[0], i[0, :1], r[-1])
+        return [first, F.layer_norm(r, r.shape[1:]), r[:1].squeeze(0).transpose([1, 0])]
+
     return {
+        "folded": folded,
+        "own_filters": own_filters,
+        "windows": windows,
+        "rows": rows,
         "cnn": lambda x: [cnn(x)],
         "transformer": lambda i: [encoder(table(i))],
         "recurrent": recurrent,
@@ -251,6 +313,49 @@ def traced_cases(paddle):
         "by_size": by_size,
         "in_place": in_place,
         "extents": extents,
+    }
+
+
+def read_only_cases(paddle):
+    """Functions whose operators Sampan reads, but writes as others or not at all."""
+    F = paddle.nn.functional
+    return {
+        "pairs": lambda r: [
+            paddle.lerp(r, r * r, 0.3),
+            paddle.heaviside(r, r),
+            paddle.dist(r, r * r, 3),
+            paddle.isclose(r, r * r, atol=0.5),
+            paddle.cross(r[..., :3], r[..., 3:6], -1),
+            paddle.kron(r[0], r[1]),
+            paddle.mv(r[0], r[1, 0]),
+            paddle.addmm(r[0, :, :5], r[0], r[1].T, 0.5, 2.0),
+            F.bilinear(r[:, 0, :5], r[:, 1], r[:2]),
+        ],
+        "singles": lambda r, x: [
+            paddle.logit(F.sigmoid(r), 0.2),
+            paddle.trace(r, 1, 1, 2),
+            paddle.norm(r, "fro", [1, 2]),
+            paddle.diag_embed(r, 1),
+            paddle.crop(r, [2, 3, 4], [1, 0, 2]),
+            *paddle.kthvalue(r, 2, 1),
+            F.maxout(x, 2),
+            F.temporal_shift(x[:2], 2),
+            paddle.signal.frame(r, 3, 2),
+            F.fold(r[0, :4].reshape([1, 4, 8]), [3, 5], 2),
+        ],
+        "running": lambda r: [*paddle.cummax(r, 1), *paddle.cummin(r, -1)],
+        "positions": lambda r, i: [
+            paddle.index_add(r, i[0], 1, r),
+            paddle.repeat_interleave(r, i[0], 1),
+            F.sequence_mask(i[:, 0], paddle.shape(r)[1]),
+            *paddle.unique(i, True, True, True),
+            paddle.unique(i % 2, axis=1),
+        ],
+        "swiglu": lambda r: [F.swiglu(r), F.swiglu(r, r * r)],
+        "decoding": lambda r, i: [
+            *paddle.text.viterbi_decode(r[..., :5], r[0, :, 3:], i[:, 0] + 2),
+            F.gather_tree(i.tile([2, 1, 1]), i.flip(1).tile([2, 1, 1])),
+        ],
     }
 
 
@@ -292,7 +397,15 @@ def detection_cases(paddle):
         )
         return [boxes, variances, moved]
 
+    def proposals(x, r):
+        anchors, sizes = boxes_of(drawn(6, 8, 1, 4)), paddle.full([3, 2], 9.0)
+        given = x[:, :1], x * 0.3, sizes, anchors, drawn(6, 8, 1, 4)
+        boxes, scores, counts = ops.generate_proposals(*given, 9, 5, return_rois_num=True)
+        levels, order, shares = ops.distribute_fpn_proposals(boxes, 2, 3, 3, 2, rois_num=counts)
+        return [scores + r.mean(), *levels, order, *shares]
+
     return {
+        "proposals": proposals,
         "yolo": yolo,
         "roi_align": lambda x, r: regions(ops.roi_align, x, r),
         "roi_pool": lambda x, r: regions(ops.roi_pool, x, r),

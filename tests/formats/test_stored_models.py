@@ -4,11 +4,12 @@ Paddle's are its exports of `exported_cases.py`, and of a linear layer followed 
 appends to a list. Their stack traces were removed.
 """
 
+import inspect
 from pathlib import Path
 
 import numpy as np
 import pytest
-from formats.exported_cases import cases, inputs
+from formats.exported_cases import cases, inputs, read_only_cases
 
 import sampan as paddle
 from sampan import fluid, static
@@ -29,6 +30,15 @@ def test_paddles_programs(release, name, tmp_path):
         pairs = zip(paddle.utils.flatten(loaded(x)), cases(paddle)[name](x), strict=True)
         for found, wanted in pairs:
             np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", [*read_only_cases(paddle), "binary_losses"])
+def test_operators_that_only_paddle_writes_so(name):
+    function = (cases(paddle) | read_only_cases(paddle))[name]
+    given = [paddle.to_tensor(inputs(4)[key]) for key in inspect.signature(function).parameters]
+    results = paddle.jit.load(STORED / "paddle-3.3" / name)(*given)
+    for found, wanted in zip(results, function(*given), strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), 1e-5, 1e-6, strict=True)
 
 
 @PADDLES

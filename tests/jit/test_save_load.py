@@ -5,6 +5,7 @@ import pytest
 
 import sampan as paddle
 from sampan import nn
+from sampan.base.layer_helper import LayerHelper
 from sampan.static import InputSpec
 
 ROWS = [InputSpec([None, 3], name="rows")]
@@ -111,6 +112,82 @@ def test_what_python_assumes_about_extents_the_model_asserts(tmp_path):
     assert loaded(paddle.ones([333, 3])).max() == 2 and loaded(paddle.ones([3, 3])).max() == 1
 
 
+def test_an_assertion_about_values_is_checked_at_each_run(tmp_path):
+    def root(x):
+        assert x.max() < 10
+        if x.min() < 0:
+            raise ValueError("negative")
+        return x.sqrt()
+
+    ones = paddle.ones([2, 3])
+    for call in (through_a_file(root, ROWS, tmp_path), paddle.jit.to_static(root, full_graph=True)):
+        for _ in range(3):
+            same(call(ones * 4), ones * 2)
+        for bad in (-ones, ones * 16):
+            with pytest.raises(ValueError, match="an assertion of the model fails"):
+                call(bad)
+
+
+def test_a_squeezed_axis_of_unknown_extent_must_have_one_element(tmp_path):
+    def first(x):
+        return x.squeeze(0) * x.squeeze(0).ndim
+
+    with pytest.warns(UserWarning, match="the axis to squeeze at"):
+        loaded = through_a_file(first, ROWS, tmp_path)
+    same(loaded(paddle.ones([1, 3])), paddle.ones([3]))
+    with pytest.raises(ValueError, match=r"an assertion of the model fails.*\[2, 3\]"):
+        loaded(paddle.ones([2, 3]))
+    traced = paddle.jit.to_static(first, ROWS, full_graph=True)
+    for batch in (2, 1, 3):
+        same(traced(paddle.ones([batch, 3])), first(paddle.ones([batch, 3])))
+
+
+def test_a_bound_that_all_sample_sizes_reach_is_not_taken_as_the_extent(tmp_path):
+    def mean(x):
+        head = paddle.arange(min(x.shape[0] * 3, 2 + x.shape[0] % 101, 3), dtype="float32")
+        return head.sum() / head.shape[0]
+
+    loaded = through_a_file(mean, ROWS, tmp_path)
+    for batch in (4, 101):
+        same(loaded(paddle.ones([batch, 3])), mean(paddle.ones([batch, 3])))
+
+
+def test_extents_are_followed_through_shape_tensors_and_loops(tmp_path):
+    def halved(x):
+        y = x.reshape([paddle.shape(x)[0], 3])
+        while paddle.shape(y)[0] > 4:
+            y = y[::2]
+        mask = None
+        if paddle.shape(y)[0] > 1:  # no branch can give a tensor or None
+            mask = y.sign()
+        assert y.shape == (y * 2).shape
+        return y * mask
+
+    with pytest.warns(UserWarning, match=r"unless the condition at .*py:\d+ is True"):
+        loaded = through_a_file(halved, ROWS, tmp_path)
+    for batch in (2, 9):
+        same(loaded(x := paddle.randn([batch, 3])), halved(x))
+    with pytest.raises(ValueError, match="an assertion of the model fails"):
+        loaded(paddle.ones([1, 3]))
+
+
+def test_operators_that_a_layer_helper_appends(tmp_path):
+    def priors(x):
+        sizes = {"min_sizes": [2.0], "max_sizes": [3.0], "aspect_ratios": [2.0], "flip": True}
+        if paddle.in_dynamic_mode():
+            return paddle.vision.ops.prior_box(x, x, **sizes, clip=True)[0]
+        helper = LayerHelper("prior_box")
+        boxes, spreads = (helper.create_variable_for_type_inference("float32") for _ in "ab")
+        outputs = {"Boxes": boxes, "Variances": spreads}
+        attrs = sizes | {"variances": [0.1] * 4}
+        helper.append_op("prior_box", {"Input": x, "Image": x}, outputs, attrs)
+        return boxes
+
+    loaded = through_a_file(priors, [InputSpec([None, 1, None, None])], tmp_path)
+    for shape in ([1, 1, 3, 4], [2, 1, 5, 2]):
+        same(loaded(paddle.ones(shape)), priors(paddle.ones(shape)))
+
+
 def test_masks_of_images_are_not_tried_at_the_largest_sizes(tmp_path):
     loaded = through_a_file(lambda x: x[x > 0], [InputSpec([None, 3, None, None])], tmp_path)
     assert loaded(paddle.to_tensor([1.0, -1.0, 2.0]).reshape([1, 3, 1, 1])).tolist() == [1, 2]
@@ -123,7 +200,7 @@ def test_refusals(tmp_path):
         return x + counter.add_(paddle.ones([]))
 
     with pytest.raises(RuntimeError, match=r"test_save_load.py:\d+ needs in Python"):
-        paddle.jit.save(lambda x: x * np.sqrt(x.shape[0]), tmp_path / "model", ROWS)
+        paddle.jit.save(lambda x: x * np.log(x.shape[0]), tmp_path / "model", ROWS)
     with pytest.raises(NotImplementedError, match="writes the weight"):
         paddle.jit.save(counting, tmp_path / "model", ROWS)
     with pytest.raises(NotImplementedError, match="combine_params"):

@@ -14,6 +14,7 @@ from sampan.engine.eager.generator import default_generator, supplied_keys
 from sampan.engine.eager.ordering import uncaptured
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.convolution import weight_order
 from sampan.engine.ops.elementwise import assign
 from sampan.formats.model import Body, Model, Op, Value, values_in, with_values
@@ -21,9 +22,10 @@ from sampan.formats.operators import MEANINGS
 from sampan.formats.operators.networks import CONVOLUTIONS, TRANSPOSED_CONVOLUTIONS
 from sampan.formats.passes import NUMERIC
 from sampan.static import builder, derivatives
+from sampan.static.calls import scratch_program
 from sampan.static.parameters import ParameterVariable
 from sampan.static.program import Block, Program
-from sampan.static.variable import Symbol, Variable, symbol_of
+from sampan.static.variable import Symbol, Variable, plain, symbol_of
 from sampan.utils.layers_utils import flatten
 
 _MEASURED_ELEMENTS = 64  # of a result that is worked out on the host, if shapes alone decide it
@@ -81,6 +83,37 @@ class Applied:
         if isinstance(results, Tensor):
             return [results]
         return [] if results is None else flatten(results)
+
+
+class Evaluated:
+    """The operators that one `append_op` stands for, as a function of their inputs."""
+
+    def __init__(self, body: Body) -> None:
+        self.body = body
+
+    def __call__(self, *tensors: Tensor) -> list[Tensor]:
+        values = self._values(tensors)
+        return [values[x] for x in self.body.results]
+
+    def types(self, given: Sequence[TensorType]) -> dict[Value, TensorType]:
+        """The type of each value, for inputs of some types."""
+        with scratch_program() as program:
+            block = program.global_block()
+            values = self._values([block.new_variable(f"x{i}", t) for i, t in enumerate(given)])
+        return {value: plain(x._type) for value, x in values.items()}
+
+    def _values(self, tensors: Sequence[Tensor]) -> dict[Value, Tensor]:
+        values = dict(zip(self.body.arguments, tensors, strict=True))
+        for op in self.body.ops:
+            applied = Applied(op, reads_numbers=False)
+            results = applied(*(values[x] for x in applied.reads))
+            if len(results) != len(applied.writes):
+                raise ValueError(
+                    f"append_op: {op.kind} gives {len(results)} results, but has "
+                    f"{len(applied.writes)} variables for them"
+                )
+            values.update(zip(applied.writes, results, strict=True))
+        return values
 
 
 def count_draws(op: Op) -> int:

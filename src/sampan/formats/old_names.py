@@ -36,12 +36,14 @@ RENAMED = {
         name: f"{name} kernel_size=ksize"
         for name in ("pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index")
     },
+    "affine_grid": "affine_grid output_shape=OutputShape|output_shape",
     "arg_max": "argmax axis=axis|-1",
     "arg_min": "argmin axis=axis|-1",
     "assign_value": f"assign_value {VALUES}",
     "brelu": "hardtanh",
     "cast": "cast dtype=out_dtype",
     "concat": "concat axis=AxisTensor|axis|0",
+    "cross": "cross axis=dim",
     "cumsum": "cumsum axis=axis|-1",
     "deformable_conv": "deformable_conv x=Input",
     "deformable_conv_v1": "deformable_conv x=Input",
@@ -54,6 +56,8 @@ RENAMED = {
     "fill_any_like": "full_like value=value|0",
     "fill_constant_batch_size_like": "full_batch_size_like x=Input",
     "flatten_contiguous_range": "flatten",
+    "generate_proposals_v2": """generate_proposals pre_nms_top_n=pre_nms_topN
+        post_nms_top_n=post_nms_topN""",
     "gaussian_random": f"gaussian {SHAPE} dtype=dtype|5",
     "gather": "gather axis=Axis|axis|0",
     "grid_sampler": "grid_sample",
@@ -86,11 +90,14 @@ RENAMED = {
     "roll": "roll shifts=ShiftsTensor|shifts",
     "scale": "scale scale=ScaleTensor|scale|1",
     "scatter": "scatter index=Ids",
+    "sequence_mask": "sequence_mask max_len=MaxLenTensor|maxlen",
     "shape": "shape x=Input",
     "shuffle_channel": "channel_shuffle groups=group",
     "size": "numel x=Input",
     "slice": f"slice {BOUNDS}",
     "softshrink": "softshrink threshold=lambda",
+    "softmax_with_cross_entropy": """cross_entropy_with_softmax input=Logits
+        use_softmax=use_softmax|1""",
     "squeeze2": "squeeze axis=axes|[]",
     "sum": "add_n",
     "take_along_axis": "take_along_axis x=Input indices=Index",
@@ -100,6 +107,8 @@ RENAMED = {
     "top_k_v2": "topk k=K|k|1",
     "transpose2": "transpose perm=axis",
     "uniform_random": f"uniform {SHAPE} min=min|-1 max=max|1 dtype=dtype|5",
+    "unpool": "unpool padding=paddings",
     "unsqueeze2": "unsqueeze axis=AxesTensor|AxesTensorList|axes",
+    "viterbi_decode": "viterbi_decode potentials=Input transition_params=Transition lengths=Length",
     "where_index": "nonzero x=Condition",
 }

@@ -25,6 +25,9 @@ _RESULTS = (
     "OutputBox",
     "KeepBoxesIdxs",
     "ParamOut",
+    "Softmax",
+    "RpnRois",
+    "Scores",
 )
 # Attributes that Paddle 3 has dropped, with the one value that each may have.
 _FIXED: dict[str, dict[str, Any]] = {
@@ -97,7 +100,9 @@ class OldOp:
         outputs: list[Any] = [self.results if meaning.results[0].kind else self.results[0]]
         for slot in meaning.results[1:]:
             name = "OutIndex" if slot.name == "extents" else slot.name.title().replace("_", "")
-            found = self.outputs.get(name) or [Value(tensor_type((UNKNOWN,), dtypes.int64))]
+            found = self.outputs.get(name, self.outputs.get(slot.name)) or [
+                Value(tensor_type((UNKNOWN,), dtypes.int64))
+            ]
             outputs.append(found if slot.kind else found[0])
         if kind in _ONCE_ONE_ELEMENT and outputs[0].type.shape == (1,):
             single = self.step(kind, outputs[0].type.with_shape(()), **args | given)
@@ -149,6 +154,20 @@ def _elementwise(old: OldOp) -> None:
         return old.reshaped("unsqueeze", z, z.type.shape + (1,) * extra, axis=[-1] * extra)
 
     old.finish(RENAMED[old.kind], x=lined_up(x), y=lined_up(y))
+
+
+@_for("repeat_interleave")
+def _repeat(old: OldOp) -> None:
+    by_tensor = "repeat_interleave_with_tensor_index repeats=RepeatsTensor axis=dim"
+    old.finish(by_tensor if "RepeatsTensor" in old.inputs else RENAMED[old.kind])
+
+
+@_for("distribute_fpn_proposals")
+def _distribute(old: OldOp) -> None:
+    boxes = old.outputs["Out"] = old.outputs.get("MultiFpnRois", [])
+    unused = [Value(tensor_type((UNKNOWN,), dtypes.int32)) for _ in boxes]
+    old.outputs["MultiLevelRoisNum"] = old.outputs.get("MultiLevelRoIsNum") or unused
+    old.finish(old.kind)
 
 
 @_for(*(kind for kind in RENAMED if kind.startswith("reduce_")))

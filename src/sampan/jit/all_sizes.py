@@ -6,24 +6,23 @@ at a comparison of extents only if they agree on that. Otherwise it becomes a br
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from sampan.engine.eager.recorder import user_line
+from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
-from sampan.formats.building import Applied
-from sampan.formats.model import Op, Value
 from sampan.jit.concrete import ConcreteProgram, Feed
 from sampan.jit.extent import Extent, number_as_tensor
+from sampan.jit.measuring import MeasuredSample
 from sampan.jit.shapes import SHAPE_ERRORS, DeferredCall, Sample, Shapes, largest
 from sampan.static import builder
 from sampan.static.calls import covering, taken_apart
 from sampan.static.program import Program
 from sampan.static.variable import Symbol, plain
-from sampan.tensor.attribute import shape
 from sampan.tensor.postponing import NotYetKnown
 
 _CHEAP_ELEMENTS = 1 << 20
@@ -38,6 +37,12 @@ _SIZES: list[Callable[[int, int], int]] = [
 def _is_asked_by_user() -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
     return not next(x for x in modules if not x.startswith("sampan.jit.")).startswith("sampan.")
+
+
+def _is_equation(extent: Extent) -> bool:
+    """Whether it compares for equality, other than with the mark for an unknown extent."""
+    other = extent.arguments[-1]
+    return extent.function in (operator.eq, operator.ne) and (type(other), other) != (int, UNKNOWN)
 
 
 def _is_about_emptiness(extent: Extent) -> bool:
@@ -63,6 +68,7 @@ class _AllSizes(Shapes):
             ]
             choices[tuple(shapes)] = None
         self.samples = [Sample(feeds, shapes) for shapes in choices]
+        self.twins: dict[tuple[Shape, ...], MeasuredSample] = {}
         self.varies = len(self.samples) > 1
 
     def current(self) -> Iterator[Sample]:
@@ -103,26 +109,68 @@ class _AllSizes(Shapes):
             first = [t.with_shape((UNKNOWN,) * t.ndim) for t in first]
         return *outcomes[0], first
 
+    def _measured(self) -> list[MeasuredSample]:
+        """A twin of each sample, up to date. They are dearer, so they are made only on demand."""
+        twins = []
+        for sample in self.current():
+            shapes = tuple(sample[symbol].shape for symbol in self.feeds)
+            twins.append(self.twins.setdefault(shapes, MeasuredSample(self.feeds, shapes)))
+            for block in reversed(list(self.program.current_block().outwards())):
+                twins[-1].advance(block)
+        return twins
+
+    def _flags(self, test: Tensor) -> list[bool | None]:
+        """The value of a bool for each sample, where shapes decide it."""
+        symbol = builder.symbol_in(self.program.current_block(), test)
+        return [twin.truth(symbol) for twin in self._measured() if not twin.failed]
+
+    def _values(self, extent: Extent) -> list[tuple[Sample, Any]]:
+        try:
+            return [(sample, extent.value(sample)) for sample in self.current()]
+        except NotYetKnown:
+            if not _is_asked_by_user() and not _is_equation(extent):
+                raise  # a call of ours can wait for the run
+            pairs = zip(self._measured(), self.samples, strict=True)
+            if values := [(own, extent.value(twin)) for twin, own in pairs if not twin.failed]:
+                return values
+            raise
+
     def require(self, extent: Extent) -> Any:
         """The value that all samples give. The program asserts it, for the sizes between them."""
-        values = [extent.value(sample) for sample in self.current()]
-        agreed = len(set(values)) == 1 and len(values) > 1
-        if self.branches and type(values[0]) is bool and _is_asked_by_user():
-            agreed = False
-        if not agreed and not (self.assuming and type(values[0]) is bool):
+        if self.branches and extent.__class__ is bool and _is_asked_by_user():
             raise NotYetKnown(f"{extent!r} depends on the size of the input")
-        if not agreed:
-            self.samples = list(itertools.compress(self.samples, (x == values[0] for x in values)))
-            self.assumed.append(f"{extent!r} is {values[0]}")
-        if _is_about_emptiness(extent) and not _is_asked_by_user():
-            return values[0]  # not worth an operator that converters may lack
-        holds = number_as_tensor(Extent(self, operator.eq, extent, values[0]))
-        shown = [shape(symbol.variable) for symbol in extent.symbols]
-        args = {"condition": Value(holds._type), "data": [Value(plain(x._type)) for x in shown]}
-        builder.call(
-            "assert", Applied(Op("assert", args, [])), [holds, *shown], [], has_effects=True
-        )
-        return values[0]
+        values = self._values(extent)
+        first = values[0][1]
+        if len(values) == 1 or any(x != first for _, x in values):
+            if not (self.assuming and type(first) is bool):
+                raise NotYetKnown(f"{extent!r} depends on the size of the input")
+            self.samples = [sample for sample, x in values if x == first]
+            self.assumed.append(f"{extent!r} is {first}")
+        # One of ours about emptiness is not worth an operator that converters may lack.
+        if _is_asked_by_user() or not _is_about_emptiness(extent):
+            holds = number_as_tensor(Extent(self, operator.eq, extent, first))
+            super().assume(holds, "", list(extent.symbols))
+        return first
+
+    def assume(self, holds: Tensor, words: str, shown: Sequence[Symbol] = ()) -> None:
+        """Assert it, and note it for the warning if it is false for one of the samples."""
+        super().assume(holds, words, shown or self.feeds)
+        if False in self._flags(holds) and words not in self.assumed:
+            self.assumed.append(words)
+
+    def decide(self, test: Tensor, words: str) -> bool | None:
+        """Given a likely extent, the answer for that one, if shapes decide it. Runs assert it."""
+        flags = self._flags(test) if self.assuming else []
+        if not flags or flags[0] is None:
+            return None
+        self.assume(test if flags[0] else ~test, f"{words} is {flags[0]}")
+        return flags[0]
+
+    def is_single(self, extent: Extent) -> bool:
+        """As in Paddle, an axis that `squeeze` names is taken to have one element."""
+        holds = number_as_tensor(Extent(self, operator.eq, extent, 1))
+        self.assume(holds, f"the axis to squeeze at {user_line()} is 1 long", list(extent.symbols))
+        return True
 
 
 class ProgramForAllSizes(ConcreteProgram):

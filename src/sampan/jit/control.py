@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
@@ -21,7 +22,7 @@ from sampan.static import nests
 from sampan.static.nn import cond, while_loop
 from sampan.static.tensor_array import TensorArray
 from sampan.tensor.creation import full
-from sampan.tensor.postponing import NotYetKnown
+from sampan.tensor.postponing import NotYetKnown, tracer
 
 Block = Callable[[], Any]
 
@@ -215,9 +216,17 @@ def _traced_cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], re
     return result
 
 
+def _decided(test: Any) -> Any:
+    """A condition, or its answer if the trace may assume one."""
+    if not isinstance(test, Tensor) or not (traced := tracer()):
+        return test
+    answer = traced.shapes.decide(flag := _truth(test), f"the condition at {user_line()}")
+    return flag if answer is None else answer
+
+
 def choose(test: Any, then: Block, otherwise: Block, names: Sequence[str] = ()) -> Any:
     """`then() if test else otherwise()`, which may also assign the variables in `names`."""
-    if _is_traced(test):
+    if _is_traced(test := _decided(test)):
         return _cond(test, (then, otherwise), names, returns=True)
     return then() if test else otherwise()
 
@@ -226,7 +235,7 @@ def branch(
     test: Any, then: Block, otherwise: Block, live: Sequence[str], always: Sequence[str]
 ) -> None:
     """An `if` that assigns the `live` variables, and on both paths those in `always`."""
-    if not _is_traced(test):
+    if not _is_traced(test := _decided(test)):
         return then() if test else otherwise()
     unset = [name for name, x in _Locals(then, otherwise).read().items() if x is _UNSET]
     names = [name for name in live if name in always or name not in unset]
@@ -276,7 +285,7 @@ def bounds(*arguments: Any) -> tuple[Any, tuple[Any, Any]]:
 
 
 def measure(function: Any, *arguments: Any) -> Any:
-    """`len`, `int` or `float`, whose result stays symbolic if no one number can stand for it."""
+    """A function of numbers, whose result stays symbolic if no one number can stand for it."""
     try:
         return function(*arguments)
     except NotYetKnown:
@@ -285,9 +294,26 @@ def measure(function: Any, *arguments: Any) -> Any:
             return x.shape[0]
         if function is len and type(x) is TensorArray:
             return x.length().reshape([])
-        if function in (int, float) and type(x) is Extent:
+        if function in (int, float, math.sqrt) and type(x) is Extent:
             return Extent(x.shapes, function, x)
+        numbers = x if len(arguments) == 1 and isinstance(x, list | tuple) else arguments
+        if function in (min, max) and all(isinstance(n, Tensor | int | float) for n in numbers):
+            # A tensor, since all sample sizes might reach the bound and make it look fixed.
+            extreme = elementwise.minimum if function is min else elementwise.maximum
+            return functools.reduce(extreme, map(_as_tensor, numbers))
         raise
+
+
+def insist(test: Any, wanted: bool, source: str) -> Any:
+    """The test of an `assert`, or of an `if` that raises unless it is as `wanted`.
+
+    A tensor is taken to be so, and each run checks that.
+    """
+    if not isinstance(test, Tensor) or not (traced := tracer()):
+        return test
+    holds = _truth(test) if wanted else negate(test)
+    traced.shapes.assume(holds, source if wanted else f"not ({source})")
+    return wanted
 
 
 def within(count: Any, stop: Any, step: Any) -> Any:

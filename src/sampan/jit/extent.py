@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Types = Mapping[Symbol, TensorType]
 
+_UFUNCS = {np.ceil: math.ceil, np.floor: math.floor, np.sqrt: math.sqrt}
+
 
 def _extent_of(type_: TensorType, axis: int) -> int:
     if type_.shape[axis] == UNKNOWN:
@@ -152,6 +154,12 @@ class Extent(Symbolic):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.fixed(), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if ufunc in _UFUNCS and method == "__call__" and not kwargs:
+            return Extent(self.shapes, float, Extent(self.shapes, _UFUNCS[ufunc], self))
+        numbers = [x.fixed() if type(x) is Extent else x for x in inputs]
+        return getattr(ufunc, method)(*numbers, **kwargs)
 
     def __format__(self, spec: str) -> str:
         return format(self.fixed(), spec)

@@ -17,6 +17,7 @@ from types import CodeType
 from typing import Any
 
 _CONTROL = "_sampan_control_"
+_MEASURES = ("float", "int", "len", "max", "min", "sqrt", "math.sqrt")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 _IMMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
 
@@ -41,6 +42,10 @@ def _jumps(block: list[ast.stmt]) -> bool:
         if isinstance(node, ast.For | ast.While) and _jumps(node.orelse):
             return True
     return False
+
+
+def _may_leave(block: list[ast.stmt]) -> bool:
+    return _has(block, ast.Return) or _jumps(block)
 
 
 def _assigned(block: Iterable[ast.AST]) -> set[str]:
@@ -114,6 +119,23 @@ class _Expressions(ast.NodeTransformer):
         plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
         return ast.copy_location(plain, node)
 
+    def _insisting(self, node: ast.Assert | ast.If, wanted: bool) -> ast.AST:
+        source = ast.unparse(node.test)
+        self.generic_visit(node)
+        node.test = _call("insist", node, node.test, ast.Constant(wanted), ast.Constant(source))
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return self._insisting(node, True)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        """One that raises on one side is an assertion."""
+        then, otherwise = (
+            any(isinstance(x, ast.Raise) for x in arm) and not _may_leave(arm)
+            for arm in (node.body, node.orelse)
+        )
+        return self._insisting(node, otherwise) if then != otherwise else self.generic_visit(node)
+
     def visit_For(self, node: ast.For) -> Any:
         """A loop over a `range` becomes a `while`, since a tensor may give its bounds."""
         self.generic_visit(node)
@@ -136,7 +158,7 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "id", "") == "super" and not node.args and self.first:
             node.args = _placed(f"__class__, {self.first[0].arg}", node).value.elts
-        if getattr(node.func, "id", "") in ("float", "int", "len") and not node.keywords:
+        if ast.unparse(node.func) in _MEASURES and not node.keywords:
             return _call("measure", node, node.func, *node.args)
         return node
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator as python
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
 from sampan.engine.ops import rules
 from sampan.engine.ops.movement import write_back
 from sampan.engine.ops.operation import Operation
+from sampan.formats.building import Applied
+from sampan.formats.model import Op, Value
 from sampan.jit.extent import Extent, Types, number_as_tensor
 from sampan.static import builder, nests
 from sampan.static.calls import Call, covering, filled, taken_apart
@@ -19,6 +22,7 @@ from sampan.static.derivatives import signature_for
 from sampan.static.operators import Operator
 from sampan.static.program import Block, Program
 from sampan.static.variable import Symbol, SymbolicType, plain, temporary_name
+from sampan.tensor.attribute import shape
 from sampan.tensor.postponing import NotYetKnown, postponed
 
 SHAPE_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError, NotYetKnown)
@@ -59,6 +63,8 @@ class DeferredCall(Call):
             def stand_in(given: Any, type_: Any) -> Any:
                 if type(given) is Live:
                     return given.value
+                if isinstance(type_, Tensor):  # a sample knows the value too
+                    return type_
                 variable = block.new_variable(temporary_name("x"), type_)
                 return variable if isinstance(given, Tensor) else variable._type
 
@@ -140,9 +146,9 @@ class Shapes:
         # Comparing with a second choice shows which extents of a result depend on the inputs'.
         doubled = [
             tuple(
-                2 * n if own == UNKNOWN else n for n, own in zip(shape, s.type.shape, strict=True)
+                2 * n if own == UNKNOWN else n for n, own in zip(given, s.type.shape, strict=True)
             )
-            for s, shape in zip(feeds, shapes, strict=True)
+            for s, given in zip(feeds, shapes, strict=True)
         ]
         if doubled != list(shapes):
             self.samples.append(Sample(feeds, doubled))
@@ -172,6 +178,27 @@ class Shapes:
         value = extent.value(next(self.current()))
         self.guards.append((extent, value))
         return value
+
+    def assume(self, holds: Tensor, words: str, shown: Sequence[Symbol] = ()) -> None:
+        """Have each run fail unless a bool is true; the error has the shapes of `shown`.
+
+        `words` say what is assumed, for a warning.
+        """
+        shapes = [shape(symbol.variable) for symbol in shown]
+        args = {"condition": Value(holds._type), "data": [Value(plain(x._type)) for x in shapes]}
+        check = Applied(Op("assert", args, []))
+        builder.call("assert", check, [holds, *shapes], [], replayable=False, has_effects=True)
+
+    def decide(self, test: Tensor, words: str) -> bool | None:
+        """The answer that Python may take for a condition, or None if it needs a branch."""
+        return None
+
+    def is_single(self, extent: Extent) -> bool:
+        """Whether `squeeze` drops an axis that it was given."""
+        try:
+            return self.require(Extent(self, python.eq, extent, 1))
+        except NotYetKnown:
+            return False
 
     def allow(self, shapes: Sequence[Shape]) -> bool:
         """Whether the program is right for inputs of these shapes."""

@@ -10,9 +10,10 @@ from sampan.engine.eager.inplace import modify, overwrite, rebind
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.tape import GradMode
 from sampan.engine.eager.tensor import Tensor, detached
-from sampan.engine.ir.types import UNKNOWN
+from sampan.engine.ir.types import UNKNOWN, Shape
+from sampan.engine.ops import rules
 from sampan.engine.ops.elementwise import assign
-from sampan.engine.ops.movement import write_back
+from sampan.engine.ops.movement import slice_, squeeze, write_back
 from sampan.engine.ops.operation import Operation
 from sampan.jit.extent import Extent
 from sampan.jit.shapes import DeferredCall, Shapes
@@ -71,12 +72,23 @@ class Tracer:
             if symbol_of(operands[0]) is not None:
                 operands[0]._storage.version += 1
             return operands[0]
+        if op is squeeze and attrs["axes"] and (index := self._single(operands[0], attrs["axes"])):
+            return slice_(operands[0], index=index)
         if any(type(x) is Extent for x in nests.leaves_of((operands, attrs))):
             return self.defer(op, operands, attrs)
         result = builder.build(op, operands, attrs)
         self._keep_stops(operands)
         self._note_view(op, operands, result)
         return result
+
+    def _single(self, x: Tensor, axes: Shape) -> tuple[Any, ...]:
+        """The index that drops those of some axes that have one element, if one is unknown."""
+        named = {rules.axis_index(axis, x.ndim) for axis in axes}
+        known = {axis for axis in named if x._type.shape[axis] == 1}
+        unknown = [axis for axis in sorted(named) if x._type.shape[axis] == UNKNOWN]
+        if not (found := {axis for axis in unknown if self.shapes.is_single(x.shape[axis])}):
+            return ()
+        return tuple(0 if axis in known | found else (None, None, None) for axis in range(x.ndim))
 
     def _base(self, x: Tensor) -> Symbol:
         symbol = builder.symbol_in(builder.current_block(), x)

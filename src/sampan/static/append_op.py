@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from sampan.engine.ir.dtypes import float32
 from sampan.engine.ir.types import tensor_type
 from sampan.engine.ops.elementwise import assign
 from sampan.formats import passes
-from sampan.formats.building import Applied
+from sampan.formats.building import Applied, Evaluated
 from sampan.formats.model import Body, Model, Op, Value, values_in
 from sampan.formats.old_operators import OldOp, translate
 from sampan.formats.operators import MEANINGS
@@ -35,20 +34,6 @@ def _variables(block: Block, slots: Mapping[str, Any] | None) -> Slots:
     return {slot: list(map(find, xs)) for slot, xs in listed.items() if xs}
 
 
-def _evaluate(body: Body, *tensors: Tensor) -> list[Tensor]:
-    values = dict(zip(body.arguments, tensors, strict=True))
-    for op in body.ops:
-        applied = Applied(op, reads_numbers=False)
-        results = applied(*(values[x] for x in applied.reads))
-        if len(results) != len(applied.writes):
-            raise ValueError(
-                f"append_op: {op.kind} gives {len(results)} results, but has "
-                f"{len(applied.writes)} variables for them"
-            )
-        values.update(zip(applied.writes, results, strict=True))
-    return [values[x] for x in body.results]
-
-
 def _translated(kind: str, inputs: Slots, outputs: Slots, attrs: Any) -> tuple[Call, list[Tensor]]:
     """The call that an operator stands for, and the variables that take its results."""
     given = {slot: [Value(plain(x._type)) for x in xs] for slot, xs in inputs.items()}
@@ -67,7 +52,7 @@ def _translated(kind: str, inputs: Slots, outputs: Slots, attrs: Any) -> tuple[C
     pairs = zip(values_in(list(written.values())), flatten(list(outputs.values())), strict=True)
     targets = {value: x for value, x in pairs if value in computed}
     body.results = list(targets)
-    call = Call(functools.partial(_evaluate, body), flatten(list(inputs.values())), {})
+    call = Call(Evaluated(body), flatten(list(inputs.values())), {})
     return call, list(targets.values())
 
 

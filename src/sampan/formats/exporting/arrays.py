@@ -29,7 +29,8 @@ def _full(w: Writer, value: Any, *, shape: Any, dtype: Any) -> Value:
 
 @for_call("full")
 def _full_call(w: Writer, shape: Any, fill_value: Any, dtype: Any) -> Value:
-    return w.full(w.listed(shape), fill_value, w.result.dtype)
+    value = float(fill_value) if type(fill_value) is str else fill_value
+    return w.full(w.listed(shape), value, w.result.dtype)
 
 
 for _name, _value in {"zeros": 0, "ones": 1, "empty": 0}.items():
@@ -80,8 +81,8 @@ def _eye(w: Writer, num_rows: Any, num_columns: Any, dtype: Any) -> Value:
     return w.last("eye", num_rows, num_rows if num_columns is None else num_columns, w.result.dtype)
 
 
-@for_call("to_tensor")
-def _to_tensor(w: Writer, data: Any, dtype: Any, place: Any, stop_gradient: bool) -> Value:
+@for_call("copy_of to_tensor")
+def _to_tensor(w: Writer, data: Any, **_: Any) -> Value:
     parts = [w.reshaped(w.tensor(x, w.result.dtype), []) for x in flatten(data)]
     joined = w.typed("stack", w.result.with_shape((len(parts),)), parts)
     return w.reshaped(joined, list(w.result.shape))
@@ -114,9 +115,17 @@ def _randn(w: Writer, shape: Any, dtype: Any) -> Value:
     return w.last("gaussian", w.listed(shape), dtype=w.result.dtype)
 
 
-@for_call("rand")
-def _rand(w: Writer, shape: Any, dtype: Any) -> Value:
-    return w.last("uniform", w.listed(shape), 0.0, 1.0, w.result.dtype)
+@for_call("gaussian")
+def _gaussian_call(w: Writer, shape: Any, mean: Any, std: Any, seed: int, dtype: Any) -> Value:
+    return w.last("gaussian", w.listed(shape), *fixed(mean, std), seed, w.result.dtype)
+
+
+@for_call("rand uniform")
+def _rand(
+    w: Writer, shape: Any, dtype: Any, min: Any = 0.0, max: Any = 1.0, seed: int = 0
+) -> Value:
+    bounds = (n if type(n) is Value else float(n) for n in (min, max))
+    return w.last("uniform", w.listed(shape), *bounds, w.result.dtype, seed)
 
 
 @for_call("shape")
@@ -251,11 +260,33 @@ def _pad(w: Writer, x: Value, fill: Any, *, widths: Widths) -> Value:
     return w.last("slice", grown, starts, ends, list(range(x.type.ndim)))
 
 
+def _padded_along(w: Writer, x: Value, axis: int, pair: Any, value: float) -> Value:
+    """Only `pad3d` takes widths that a run computes, so the axis becomes one of its three."""
+    extents, product = w.extents(x), functools.partial(w.integer, "multiply")
+    before, after = extents[:axis], extents[axis + 1 :]
+    outer, inner = (functools.reduce(product, part or [1]) for part in (before, after))
+    volume = w.reshaped(x, [1, outer, 1, extents[axis], inner])
+    y = w.typed("pad3d", unknown(5, x.type.dtype), volume, [0, 0, *pair, 0, 0], "constant", value)
+    return w.reshaped(y, [*before, w.extents(y)[3], *after])
+
+
 @for_call("pad")
-def _pad_call(w: Writer, x: Value, pad: Any, mode: str, value: float, data_format: Any) -> Value:
-    widths, last = w.listed(pad), (data_format or "").endswith("C")
+def _pad_call(
+    w: Writer,
+    x: Value,
+    pad: Any,
+    mode: str,
+    value: float,
+    data_format: Any,
+    pad_from_left_axis: bool,
+) -> Value:
+    widths, last = w.listed(pad), (data_format or "").upper().endswith("C")
     if len(widths) != 2 * (x.type.ndim - 2) or not 3 <= x.type.ndim <= 5:
-        raise NotImplementedError("widths for other axes than the spatial ones")
+        from_left = pad_from_left_axis and len(widths) == 2 * x.type.ndim
+        for nth, pair in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+            axis = nth if from_left else x.type.ndim - 1 - nth
+            x = x if pair == (0, 0) else _padded_along(w, x, axis, pair, *fixed(value or 0))
+        return x
     added = [2 - last] * (5 - x.type.ndim)
     for axis in added:
         x = w.unsqueezed(x, axis)

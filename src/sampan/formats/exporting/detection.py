@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN, Shape, tensor_type
 from sampan.engine.ops import regions
@@ -70,3 +72,29 @@ def _multiclass_nms(w: Writer, **arguments: Any) -> list[Value]:
 @for_call("yolo_box")
 def _yolo_box(w: Writer, **arguments: Any) -> list[Value]:
     return w.several("yolo_box", w.types, **arguments)
+
+
+@for_call("prior_box")
+def _prior_box(w: Writer, input: Value, image: Value, **options: Any) -> list[Value]:
+    lists = {
+        name: [] if options[name] is None else np.ravel(options[name]).tolist()
+        for name in ("min_sizes", "max_sizes", "aspect_ratios", "variance", "steps")
+    }
+    lists["max_sizes"] = [n for n in lists["max_sizes"] if n > 0]
+    step_w, step_h = lists["steps"]
+    named = options | lists | {"variances": lists["variance"], "step_w": step_w, "step_h": step_h}
+    return w.several("prior_box", w.types, input, image, **named)
+
+
+@for_call("generate_proposals")
+def _generate_proposals(w: Writer, img_size: Value, **arguments: Any) -> list[Value]:
+    types = [*w.types[:2], unknown(1, dtypes.int32)]
+    return w.several("generate_proposals", types, im_shape=img_size, **arguments)[: len(w.types)]
+
+
+@for_call("distribute_fpn_proposals")
+def _distribute_fpn_proposals(w: Writer, **arguments: Any) -> list[Any]:
+    levels = arguments["max_level"] - arguments["min_level"] + 1
+    types = [w.types[:levels], [unknown(1, dtypes.int32)] * levels, w.types[levels]]
+    boxes, counts, order = w.several("distribute_fpn_proposals", types, **arguments)
+    return [boxes, order, *counts * (arguments["rois_num"] is not None)]

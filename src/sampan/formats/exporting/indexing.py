@@ -266,3 +266,18 @@ def _narrow(w: Writer, input: Value, dim: int, start: Any, length: Any) -> Value
     first = _checked_index(w, w.tensor(start, dtypes.int64), input, axis=dim)
     end = w.integer("add", first, length)
     return _slice_call(w, input, [dim % input.type.ndim], [first], [end])
+
+
+@for_call("scatter")
+def _scatter(w: Writer, x: Value, index: Value, updates: Value, overwrite: bool) -> Value:
+    if not index.type.ndim:
+        raise NotImplementedError("a 0-d index")
+    index = _checked_index(w, w.reshaped(index, [-1]), x, axis=0)
+    rows = w.typed("slice", updates.type, updates, [0], w.extents(index), [0], infer_flags=[-1])
+    return w.last("scatter", x, index, rows, overwrite)
+
+
+@for_operation("searchsorted")
+def _searchsorted(w: Writer, x: Value, y: Value, *, right: bool) -> Value:
+    dtype = dtypes.common_dtype(x.type.dtype, y.type.dtype)
+    return w.last("searchsorted", w.tensor(x, dtype), w.tensor(y, dtype), False, right)

@@ -13,9 +13,11 @@ from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import UNKNOWN, Shape, TensorType
 from sampan.engine.ops import rules
 from sampan.engine.ops.windows import Sliding
+from sampan.formats.exporting.patches import grouped_product
 from sampan.formats.exporting.writer import END, Writer, for_call, for_operation, unknown
 from sampan.formats.model import Value, values_in
 from sampan.formats.operators.networks import RESIZINGS
+from sampan.nn.functional.spatial import parse_padding, per_axis
 from sampan.utils.layers_utils import flatten
 
 
@@ -49,7 +51,7 @@ def _spatial(w: Writer, kind: str, types: list[TensorType], *xs: Value, **attrs:
 @for_operation("conv")
 def _conv(w: Writer, x: Value, weight: Value, *, sliding: Sliding, groups: int) -> Any:
     if type(groups) is Value:
-        raise NotImplementedError("a number of groups that depends on an unknown extent")
+        return grouped_product(w, x, weight, sliding, groups)
     depthwise = groups > 1 and weight.type.shape[1] == 1 and x.type.ndim < 5
     window = _window(x, weight.type.shape[2:], sliding)
     return _spatial(
@@ -66,6 +68,19 @@ def _conv_transpose(
     return _spatial(
         w, "conv{}d_transpose", w.types, x, weight, groups=groups, output_padding=extra, **window
     )
+
+
+@for_call("convolve_transposed")
+def _conv_transpose_to_size(w: Writer, x: Value, weight: Value, **given: Any) -> Value:
+    what, size = "conv2d_transpose", given["output_size"]
+    if given["data_format"] != "NCHW" or size is None:
+        raise NotImplementedError(f"the layout {given['data_format']} and unknown extents")
+    strides, dilations = (per_axis(what, name, given[name], 2) for name in ("stride", "dilation"))
+    sliding = Sliding(strides, parse_padding(what, given["padding"], 2, False), dilations)
+    window = _window(x, weight.type.shape[2:], sliding)
+    y = w.last(what, x, weight, (w.listed(size) * 2)[:2], groups=given["groups"], **window)
+    bias = given["bias"]
+    return y if bias is None else w.each("add", y, w.reshaped(bias, [1, bias.type.size, 1, 1]))
 
 
 def average_pool(w: Writer, x: Value, *, kernel: Shape, sliding: Sliding, exclusive: bool) -> Value:
@@ -168,6 +183,16 @@ def _normalize(
     return w.tensor(y, w.result.dtype)
 
 
+@for_call("layer_norm")
+def _layer_norm(
+    w: Writer, x: Value, normalized_shape: Any, weight: Any, bias: Any, epsilon: float
+) -> Value:
+    if epsilon > 1e-3:
+        raise NotImplementedError("an epsilon above 0.001")
+    weights = (z and w.reshaped(z, [-1]) for z in (weight, bias))
+    return w.last("layer_norm", x, *weights, epsilon, x.type.ndim - len(w.listed(normalized_shape)))
+
+
 @for_operation("dropout")
 def _dropout(w: Writer, x: Value, key: Any, rate: Any, gain: Any, *, shared_axes: Shape) -> Value:
     if shared_axes:
@@ -208,12 +233,10 @@ def _interpolate(
     return w.last(f"{mode.lower()}_interp", x, data_format=layout, **options, **how)
 
 
-@for_call("unfold")
-def _unfold(
-    w: Writer, x: Value, kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any
-) -> Value:
-    given = zip((kernel_sizes, strides, paddings, dilations), (2, 2, 4, 2), strict=True)
-    return w.last("unfold", x, *((w.listed(n) * count)[:count] for n, count in given))
+@for_call("affine_grid")
+def _affine_grid(w: Writer, theta: Value, out_shape: Any, align_corners: bool) -> Value:
+    shape = w.extents(theta)[:1] + w.listed(out_shape)[1:]
+    return w.last("affine_grid", theta, shape, align_corners)
 
 
 @for_call("grid_sample")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import operator as python
 from collections import ChainMap
 from collections.abc import Sequence
@@ -76,14 +77,15 @@ class _Exporter:
             result = w.entry(w.shape_of(self.value(symbol)), axis)
         else:
             given = [self._argument(x) for x in extent.arguments if x is not None]
-            floats = function is python.truediv or any(w.type_of(x).dtype.is_float for x in given)
+            floats = function in (python.truediv, math.sqrt)
+            floats = floats or any(w.type_of(x).dtype.is_float for x in given)
             given = [w.tensor(x, dtypes.float64 if floats else dtypes.int64) for x in given]
             own = given[0].type.with_dtype(NUMBER_TYPES[extent.__class__].dtype)
             if function in _ON_EXTENTS:
                 result = w.typed(_ON_EXTENTS[function], own, *given)
             elif function is python.neg:
                 result = w.each("scale", given[0], -1)
-            elif len(given) == 1:  # abs, round, floor, ceil, int or float
+            elif len(given) == 1:  # abs, round, floor, ceil, sqrt, int or float
                 exact = function in (int, float) or not (floats or function is abs)
                 result = given[0] if exact else w.each(function.__name__, given[0])
                 result = w.tensor(result, own.dtype)
@@ -141,6 +143,8 @@ class _Exporter:
             results = self._write(operator.operands[0], operands[1])
         elif isinstance(function, building.Applied):
             results = self._as_loaded(function, operands)
+        elif isinstance(function, building.Evaluated):
+            results = self._as_appended(function.body, args)
         elif isinstance(function, Operation):
             kwargs = {**(function.lower.__kwdefaults__ or {}), **kwargs}
             w.making = Made(function.name, args, kwargs, 0, {})
@@ -177,6 +181,18 @@ class _Exporter:
         outputs = with_values(lambda x: Value(x.type, "", x.is_array), op.outputs)
         self.writer.body.ops.append(new := Op(op.kind, args, outputs))
         return new.writes()[: len(function.writes)]
+
+    def _as_appended(self, body: Body, operands: Sequence[Value]) -> list[Value]:
+        """The operators that one `append_op` stands for, with the types that they really give."""
+        values = dict(zip(body.arguments, operands, strict=True))
+        types = building.Evaluated(body).types([x.type for x in operands])
+        for op in body.ops:
+            args = {name: with_values(values.__getitem__, x) for name, x in op.args.items()}
+            values |= {x: Value(types.get(x, x.type)) for x in op.writes()}
+            self.writer.body.ops.append(
+                Op(op.kind, args, with_values(values.__getitem__, op.outputs))
+            )
+        return [values[x] for x in body.results]
 
     def _write(self, symbol: Symbol, x: Value) -> list[Value]:
         """An in-place write. It reaches what its target views, and then the other views of that."""

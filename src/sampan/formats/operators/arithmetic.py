@@ -152,3 +152,25 @@ define(
     "x:list | equation:str -> out -cache:list -shapes:list",
     lambda xs, equation: paddle.einsum(equation, *xs),
 )
+
+
+define_each(paddle, "heaviside kron mv", "x y")
+define("equal_all", "x y", paddle.equal_all)
+define_each(paddle, "allclose isclose", "x y rtol:number atol:number | equal_nan:bool")
+define("addmm", "input x y | beta:f32 alpha:f32", paddle.addmm)
+define("bilinear", "x y weight bias?", F.bilinear)
+define("cross", "x y | axis:i32", paddle.cross)
+define("dist", "x y | p:f32", paddle.dist)
+define("lerp", "x y weight", paddle.lerp)
+define("logit", "x | eps:f64", lambda x, eps: paddle.logit(x, eps or None))
+define("maxout", "x | groups:i32 axis:i32", F.maxout)
+define("swiglu", "x y?", F.swiglu)
+define("trace", "x | offset:i32 axis1:i32 axis2:i32", paddle.trace)
+define_each(paddle, "cummax cummin", "x | axis:i32 dtype:dtype -> out indices")
+define("kthvalue", "x | k:i64 axis:i32 keepdim:bool -> out indices", paddle.kthvalue)
+define(
+    "frobenius_norm",
+    "x axis:ints | keep_dim:bool reduce_all:bool",
+    _reducing(lambda x, **how: paddle.sum(x * x, **how).sqrt()),
+)
+define("searchsorted", "sorted_sequence values | out_int32:bool right:bool", paddle.searchsorted)

@@ -219,3 +219,26 @@ define(
     "x weight | padding_idx:i64=-1 | sparse:bool=False",
     lambda x, weight, padding: F.embedding(x, weight, None if padding == -1 else padding),
 )
+define("crop", "x shape:ints offsets:ints", paddle.crop)
+define("diag_embed", "input | offset:i32 dim1:i32 dim2:i32", paddle.diag_embed)
+define(
+    "index_add",
+    "x index add_value | axis:i32",
+    lambda x, index, value, axis: paddle.index_add(x, index, axis, value),
+)
+define(
+    "repeat_interleave_with_tensor_index",
+    "x repeats | axis:i32 | output_size:i64=-1",
+    paddle.repeat_interleave,
+    reads_values=True,
+)
+
+
+@means(
+    "unique",
+    """x | axis:i32[] dtype:dtype | return_index:bool=True return_inverse:bool=True
+    return_counts:bool=True is_sorted:bool=True -> out indices index counts""",
+    reads_values=True,
+)
+def _unique(x: Tensor, axis: Ints, dtype: DType) -> Any:
+    return paddle.unique(x, True, True, True, axis[0] if axis else None, dtype)

@@ -91,3 +91,22 @@ define(
     lambda *given: paddle._C_ops.multiclass_nms3(*given),
     reads_values=True,
 )
+define(
+    "generate_proposals",
+    """scores bbox_deltas im_shape anchors variances | pre_nms_top_n:i32 post_nms_top_n:i32
+    nms_thresh:f32 min_size:f32 eta:f32 pixel_offset:bool=True
+    -> rpn_rois rpn_roi_probs rpn_rois_num""",
+    lambda *given: paddle._C_ops.generate_proposals(*given),
+    reads_values=True,
+)
+
+
+@means(
+    "distribute_fpn_proposals",
+    """fpn_rois rois_num? | min_level:i32 max_level:i32 refer_level:i32 refer_scale:i32
+    pixel_offset:bool=True -> multi_fpn_rois:list multi_level_rois_num:list restore_index""",
+    reads_values=True,
+)
+def _distribute(boxes: Tensor, counts: Tensor | None, *options: Any) -> Any:
+    counts = paddle.shape(boxes)[:1].astype("int32") if counts is None else counts
+    return paddle._C_ops.distribute_fpn_proposals(boxes, counts, *options)

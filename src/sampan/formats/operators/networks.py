@@ -238,3 +238,21 @@ define(
     F.grid_sample,
 )
 define("unfold", "x | kernel_sizes:i32[] strides:i32[] paddings:i32[] dilations:i32[]", F.unfold)
+define(
+    "fold",
+    "x | output_sizes:i32[] kernel_sizes:i32[] strides:i32[] paddings:i32[] dilations:i32[]",
+    F.fold,
+)
+define("affine_grid", "theta output_shape:ints | align_corners:bool", F.affine_grid)
+define(
+    "temporal_shift",
+    "x | seg_num:i32 shift_ratio:f32 data_format:str",
+    lambda x, segments, ratio, layout: F.temporal_shift(x, segments, ratio, data_format=layout),
+)
+
+
+@means("unpool", "x indices output_size:ints | ksize:i32[] strides:i32[] padding:i32[]")
+@means("unpool3d", "x indices | output_size:i32[] ksize:i32[] strides:i32[] paddings:i32[]")
+def _unpool(x: Tensor, indices: Tensor, size: Ints, *window: Any) -> Tensor:
+    given = size if min(size) > 0 else None
+    return pooling.unpool_maxima(x.ndim - 2, x, indices, *window, _layout(x, "NCHW"), given)

@@ -89,3 +89,18 @@ for _name, _signature, _rule in (
     ("array_to_tensor", "array | axis:i32=0 use_stack:bool=False -> out extents", _joined),
 ):
     define(_name, _signature, _rule, reads_values=True, has_effects=True)
+
+
+define("gather_tree", "ids parents", F.gather_tree)
+define(
+    "sequence_mask",
+    "x max_len:number | out_dtype:dtype",
+    lambda x, most, dtype: F.sequence_mask(x, None if most < 0 else most, dtype),
+    reads_values=True,
+)
+define(
+    "viterbi_decode",
+    "potentials transition_params lengths | include_bos_eos_tag:bool -> scores path",
+    lambda *given: paddle.text.viterbi_decode(*given),
+    reads_values=True,
+)

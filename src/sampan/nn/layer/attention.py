@@ -81,7 +81,7 @@ class MultiHeadAttention(Layer):
     def _split_heads(self, x: Tensor) -> Tensor:
         if x.ndim != 3:
             raise ValueError(f"MultiHeadAttention: needs 3 dimensions, but got {list(x.shape)}")
-        kept = x.shape[:2] if 0 in x.shape else (0, 0)
+        kept = x.shape[:2] if 0 in x._type.shape else (0, 0)
         return swap_heads(reshape(x, shape=(*kept, self.num_heads, self.head_dim)))
 
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
