@@ -297,6 +297,21 @@ def traced_cases(paddle):
         rows = y[:, :, : min(y.shape[2], 100), : max(2, width // 2)]
         return [rows / math.sqrt(width), F.pad(x, [width, 1]), paddle.full([width], "0.5")]
 
+    def shrunk(x):
+        height, y = paddle.shape(x)[2], x
+        left = height
+        while left > 2:
+            y = F.avg_pool2d(y, 3, 2, 1)
+            left = paddle.shape(y)[2]
+        while left > 2:
+            y, left = y * 2, left - 1
+        for least in (height // 2, height // 3):  # loops that start from the same values
+            z, left = x, height
+            while left > least:
+                z, left = z * 0.5, left - 1
+            y = y + z.mean()
+        return [y, x * height.astype("float32")]
+
     def rows(r, i):
         first = paddle.scatter(r[0], i[0, :1], r[-1])
         return [first, F.layer_norm(r, r.shape[1:]), r[:1].squeeze(0).transpose([1, 0])]
@@ -306,6 +321,7 @@ def traced_cases(paddle):
         "own_filters": own_filters,
         "windows": windows,
         "rows": rows,
+        "shrunk": shrunk,
         "cnn": lambda x: [cnn(x)],
         "transformer": lambda i: [encoder(table(i))],
         "recurrent": recurrent,

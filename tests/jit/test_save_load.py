@@ -188,6 +188,17 @@ def test_operators_that_a_layer_helper_appends(tmp_path):
         same(loaded(paddle.ones(shape)), priors(paddle.ones(shape)))
 
 
+def test_what_only_the_small_sample_sizes_agree_on_is_not_taken_as_known(tmp_path):
+    def cells(x):
+        coarse = x[:, ::32]
+        wide = x.unsqueeze(2).expand([-1, -1, 512])
+        rows = wide.reshape([coarse.shape[1], paddle.shape(x)[0], -1])
+        return x[0, 0] * rows.shape[0]
+
+    loaded = through_a_file(cells, [InputSpec([None, None])], tmp_path)
+    assert [loaded(paddle.ones([2, n])).item() for n in (8, 64, 96)] == [1, 2, 3]
+
+
 def test_masks_of_images_are_not_tried_at_the_largest_sizes(tmp_path):
     loaded = through_a_file(lambda x: x[x > 0], [InputSpec([None, 3, None, None])], tmp_path)
     assert loaded(paddle.to_tensor([1.0, -1.0, 2.0]).reshape([1, 3, 1, 1])).tolist() == [1, 2]

@@ -75,6 +75,9 @@ class _Writer:
         self.op(Op(kind, defaults | args, [value := Value(tensor_type(tuple(shape), dtype))]))
         return value
 
+    def _copy(self, x: Value) -> Value:
+        return x if x.is_array else self._made("assign", x.type.shape, x.type.dtype, x=x)
+
     def _number(self, x: Any, shape: list[int], dtype: dtypes.DType) -> Value:
         if type(x) is not Value:
             return self._made("full", shape, dtype, shape=shape, value=x, dtype=dtype, place=_HOST)
@@ -124,7 +127,9 @@ class _Writer:
     def op(self, op: Op) -> None:
         if op.kind in CONTROL:
             regions = [self.region(body, op.kind == "while") for body in op.bodies]
-            inputs = [self.numbers[x] for x in op.reads()]
+            # Paddle's loop frees what it starts from, even if that is read afterwards.
+            condition, *start = op.reads()
+            inputs = [self.numbers[x] for x in (condition, *map(self._copy, start))]
             self.append(f"1.{op.kind}", inputs, (), op.outputs, regions=regions)
             return
         meaning = MEANINGS[op.kind]
@@ -155,7 +160,7 @@ class _Writer:
         results, latest = [], dict(zip(body.results, body.results, strict=True))
         for x in body.results:
             if x not in own and not x.is_array:
-                latest[x] = self._made("assign", x.type.shape, x.type.dtype, x=latest[x])
+                latest[x] = self._copy(latest[x])
             results.append(latest[x])
             own.discard(x)
         if model is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap, Counter
 from typing import Any
 
@@ -145,6 +146,20 @@ def prune(body: Body, live: set[Value] | None = None) -> None:
             for inner in op.bodies:
                 prune(inner, live)
     body.ops = kept[::-1]
+
+
+def drop_idle_state(model: Model) -> None:
+    """Drop what a loop carries although neither its body nor anything after it reads that."""
+    uses = model.body.uses()
+    for op in model.body.walk():
+        if op.kind == "while":
+            (body,) = op.bodies
+            pairs = zip(body.arguments, op.outputs, strict=True)
+            needed = [bool(uses[x] or uses[y] or x.is_array) for x, y in pairs]
+            if any(needed):
+                for values in (body.arguments, op.outputs, op.args["carried"]):
+                    values[:] = itertools.compress(values, needed)
+                body.results[1:] = itertools.compress(body.results[1:], needed)
 
 
 def _admits_input(slot: Slot, given: Any) -> bool:

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import operator
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan.engine.eager.recorder import user_line
@@ -26,11 +27,12 @@ from sampan.static.variable import Symbol, plain
 from sampan.tensor.postponing import NotYetKnown
 
 _CHEAP_ELEMENTS = 1 << 20
-# Each gives an unknown extent from the position of its input and its axis.
+# Each gives an unknown extent from the position of its input and its axis. No two give the same,
+# since any two may be the only ones that a model takes.
 _SIZES: list[Callable[[int, int], int]] = [
     *(lambda position, axis, n=n: n for n in (224, 64, 3840, 16, 7, 2, 1)),
-    lambda position, axis: 32 * (axis + 2),
-    lambda position, axis: 4 + axis + 2 * position * (axis > 0),
+    lambda position, axis: 96 * (axis + 1),
+    lambda position, axis: 3 + 3 * axis + 3 * position * (axis > 0),
 ]
 
 
@@ -51,6 +53,16 @@ def _is_about_emptiness(extent: Extent) -> bool:
         return False
     axis, number = extent.arguments
     return type(axis.arguments[0]) is Symbol and type(number) is int and number <= 0
+
+
+def _varying(choices: Iterable[tuple[Any, ...]]) -> set[tuple[int, int]]:
+    """The operands and axes whose known extents differ among some choices of operands."""
+    seen = defaultdict(set)
+    for operands in choices:
+        for position, x in enumerate(operands):
+            for axis, n in enumerate(x.shape if isinstance(x, TensorType) else ()):
+                seen[position, axis].add(n)
+    return {place for place, extents in seen.items() if len(extents - {UNKNOWN}) > 1}
 
 
 class _AllSizes(Shapes):
@@ -87,7 +99,8 @@ class _AllSizes(Shapes):
                     outcomes[operands] = call.rehearse(operands)
                 except SHAPE_ERRORS as error:
                     errors[operands] = error
-            if call.reads_values and len(outcomes) > 1 and call.most_elements == math.inf:
+            enough = len(outcomes) > 1 and _varying(outcomes) >= _varying(given)
+            if call.reads_values and enough and call.most_elements == math.inf:
                 call.most_elements = max(largest(operands), _CHEAP_ELEMENTS)
         if not outcomes:
             raise errors[given[0]]

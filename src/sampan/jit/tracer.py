@@ -86,7 +86,8 @@ class Tracer:
         named = {rules.axis_index(axis, x.ndim) for axis in axes}
         known = {axis for axis in named if x._type.shape[axis] == 1}
         unknown = [axis for axis in sorted(named) if x._type.shape[axis] == UNKNOWN]
-        if not (found := {axis for axis in unknown if self.shapes.is_single(x.shape[axis])}):
+        found = {axis for axis in unknown if self.shapes.is_single(self.shape_of(x)[axis])}
+        if not found:
             return ()
         return tuple(0 if axis in known | found else (None, None, None) for axis in range(x.ndim))
 

@@ -76,7 +76,7 @@ def _yolo_box(w: Writer, **arguments: Any) -> list[Value]:
 
 @for_call("prior_box")
 def _prior_box(w: Writer, input: Value, image: Value, **options: Any) -> list[Value]:
-    lists = {
+    lists: dict[str, Any] = {
         name: [] if options[name] is None else np.ravel(options[name]).tolist()
         for name in ("min_sizes", "max_sizes", "aspect_ratios", "variance", "steps")
     }

@@ -322,6 +322,7 @@ def export_program(
         raise NotImplementedError(
             f"cannot export the program: Paddle's format cannot express {'; '.join(lacking)}"
         )
+    passes.drop_idle_state(model)
     # Paddle would do this itself, and lose the name of an output on the way.
     passes.share_repeats(model.body, ChainMap(), {})
     _name_weights(model)

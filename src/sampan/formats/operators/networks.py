@@ -255,4 +255,6 @@ define(
 @means("unpool3d", "x indices | output_size:i32[] ksize:i32[] strides:i32[] paddings:i32[]")
 def _unpool(x: Tensor, indices: Tensor, size: Ints, *window: Any) -> Tensor:
     given = size if min(size) > 0 else None
-    return pooling.unpool_maxima(x.ndim - 2, x, indices, *window, _layout(x, "NCHW"), given)
+    kernel, strides, paddings = window
+    layout = _layout(x, "NCHW")
+    return pooling.unpool_maxima(x.ndim - 2, x, indices, kernel, strides, paddings, layout, given)
