@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import sampan as paddle
@@ -52,3 +53,19 @@ def test_a_result_has_memory_of_its_own(function, exec_mode):
 def test_bad_input(call, error):
     with pytest.raises(error):
         call(row(3))
+
+
+@pytest.mark.parametrize(
+    "extent, options, output, pixel",
+    [(14, {"size": 46}, 23, 6), (2, {"size": 82}, 41, 0), (16, {"scale_factor": 2.2}, 33, 15)],
+)
+def test_an_output_on_a_border_takes_paddles_pixel(extent, options, output, pixel):
+    x = paddle.arange(extent, dtype="float32").expand([1, 1, extent, extent])
+    assert F.interpolate(x, **options)[0, 0, 0, output] == pixel
+
+
+def test_a_factor_moves_the_samples_of_an_axis_that_keeps_its_size():
+    x = paddle.to_tensor([[[[0.0, 10.0, 20.0]]]])
+    moved = F.interpolate(x, scale_factor=[2, 1.25], mode="bilinear", align_mode=1)
+    np.testing.assert_allclose(moved.numpy()[0, 0], [[0, 8, 16]] * 2, rtol=1e-6)
+    assert F.interpolate(x, scale_factor=[1, 1.25], mode="bilinear").tolist() == x.tolist()

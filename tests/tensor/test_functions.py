@@ -383,3 +383,10 @@ def test_a_programs_input_can_change_in_place(change, expected):
         feed = {"x": np.float32([2]), "v": np.float32([3])}
         found = static.Executor().run(main, feed, [y, *static.gradients(y, [v])])
     assert [z.item() for z in found] == expected
+
+
+def test_other_keywords_reach_through_a_decorator():
+    x, out = paddle.ones([1, 2, 2]), paddle.empty([2])
+    assert paddle.bmm(input=x, mat2=x).tolist() == [[[2, 2], [2, 2]]]
+    assert paddle.dot(x[0, 0], tensor=x[0, 0]).item() == 2
+    assert paddle.roll(tensor([1.0, 2.0]), 1, out=out) is out and out.tolist() == [2, 1]

@@ -321,7 +321,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None 
     return swapped(flipped, *axes) if k % 2 else flipped
 
 
-@aliased
+@with_out
 def roll(x: Tensor, shifts: ShapeLike, axis: AxesLike = None, name: str | None = None) -> Tensor:
     """`x` shifted in a circle along some axes, or as if it were flat."""
     amounts, axes = as_ints(shifts), as_axes(axis)

@@ -43,6 +43,7 @@ _ALIASES = {
     "other": ("y",),
     "exponent": ("y",),
     "mat2": ("y",),
+    "tensor": ("y",),
     "x1": ("x",),
     "x2": ("y",),
     "vec2": ("y",),
@@ -72,7 +73,7 @@ _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
 
 
 def _respelled(function: Any, takes_out: bool) -> Any:
-    code = function.__code__
+    code = inspect.unwrap(function).__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     meanings = {
         alias: name

@@ -145,7 +145,7 @@ def selu(
     return _exponential_tail(x, alpha) * scale
 
 
-@aliased
+@with_out
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function, exact or in its tanh form."""
     if approximate not in _GELU_FORMS:
@@ -171,7 +171,7 @@ def mish(x: Tensor, name: str | None = None) -> Tensor:
     return where(x > ops.SIGMOID_FLAT, x, finite * elementwise.tanh(ops.softplus(finite)))
 
 
-@aliased
+@with_out
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """log(1 + exp(beta * x)) / beta, taken to be `x` where beta * x is above the threshold."""
     return ops.softplus(x, beta=float(beta), threshold=float(threshold))

@@ -54,10 +54,16 @@ def _tent(distance: Array) -> Array:
 
 
 def _nearest(how: Resampling) -> Array:
-    outputs = np.arange(how.size)
-    if how.scale is None:
-        return outputs * how.extent // how.size
-    return np.minimum((outputs / how.scale).astype("int64"), how.extent - 1)
+    """In float32 like Paddle's, since rounding picks the pixel for an output on a border."""
+    positions = np.arange(how.size, dtype="float32") * np.float32(how.step)
+    return np.minimum(positions.astype("int64"), how.extent - 1)
+
+
+@functools.lru_cache(_TABLES_KEPT)
+def only_repeats(how: Resampling) -> bool:
+    """Whether each input becomes equally many copies of itself."""
+    copies = np.arange(how.extent).repeat(how.size // how.extent)
+    return how.kind == "nearest" and np.array_equal(_nearest(how), copies)
 
 
 def _interpolated(how: Resampling) -> tuple[Array, Array]:

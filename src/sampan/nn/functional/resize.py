@@ -17,7 +17,7 @@ from sampan.engine.ops.indexing import Bounds, put, take
 from sampan.engine.ops.movement import Widths, flatten, pad, reshape, transpose, unsqueeze
 from sampan.engine.ops.windows import Sliding
 from sampan.nn.functional.padding import LAYOUTS
-from sampan.nn.functional.resampling import Resampling, resample
+from sampan.nn.functional.resampling import Resampling, only_repeats, resample
 from sampan.nn.functional.spatial import require_rank, to_channels_first, to_channels_last
 from sampan.tensor.arguments import ShapeLike, as_ints, as_number
 from sampan.tensor.manipulation import repeated
@@ -117,17 +117,15 @@ def interpolate(
         extent, wanted, scale = extents[i], sizes[i], scales[i]
         if extent == 0 or wanted == 0:
             raise ValueError(f"interpolate: cannot resize {list(extents)} to {sizes}")
-        if extent == wanted:
+        scale = None if recompute_scale_factor else scale
+        # A factor such as 1.1 moves the samples even of an axis whose size it leaves as it is.
+        if extent == wanted and (scale in (None, 1) or sizes == list(extents)):
             continue
-        times = wanted / extent if scale is None else scale
-        if kind == "nearest" and times >= 1 and times % 1 == 0:
+        how = Resampling(kind, extent, wanted, scale, bool(align_corners), half_pixel, antialias)
+        if only_repeats(how):
             # Its gradient is a sum, where a gather's is a scatter.
-            result = repeated(result, first + i, int(times), interleave=True)
+            result = repeated(result, first + i, wanted // extent, interleave=True)
         else:
-            scale = None if recompute_scale_factor else scale
-            how = Resampling(
-                kind, extent, wanted, scale, bool(align_corners), half_pixel, antialias
-            )
             result = resample(result, first + i, how)
     if result.dtype is x.dtype:
         return assign(result) if kind == "nearest" or result is x else result  # never a view
