@@ -75,3 +75,8 @@ def test_the_constructors():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_fractional_range_is_as_long_as_paddles():
+    lengths = [len(paddle.arange(-0.6, 1.5, 0.3, dtype)) for dtype in ("float32", "float64")]
+    assert lengths == [7, 8]

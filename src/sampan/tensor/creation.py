@@ -297,11 +297,14 @@ def _progression(caller: str, start: Any, end: Any, step: Any, dtype: Any, close
     whole = all(isinstance(n, int) for n in (start, end, step))
     if step == 0 or not all(map(math.isfinite, (start, end, step))):
         raise ValueError(f"{caller}: cannot go from {start} to {end} in steps of {step}")
-    if closed:
-        count = math.floor((end - start) / step) + 1
-    else:
-        count = -((start - end) // step) if whole else math.ceil((end - start) / step)
     dtype = dtypes.int64 if dtype is None and whole and not closed else dtype_or_default(dtype)
+    if whole:
+        count = (end - start) // step + 1 if closed else -((start - end) // step)
+    else:
+        # Rounding decides whether a last element fits, and Paddle rounds in the result's precision.
+        real = np.float32 if dtype is dtypes.float32 else np.float64
+        steps = (real(end) - real(start)) / real(step)
+        count = math.floor(steps + 1) if closed else math.ceil(steps)
     return creation.arange(start, step, count=max(count, 0), dtype=dtype)
 
 
