@@ -4,6 +4,7 @@ In the list, a line in brackets is a module or a class, and the lines below it a
 function that is known under several names has its signature at the first of them.
 """
 
+import enum
 import functools
 import importlib
 import inspect
@@ -25,6 +26,8 @@ _MARKS = {inspect.Parameter.VAR_POSITIONAL: "*args", inspect.Parameter.VAR_KEYWO
 
 def parameters(x):
     """As in a definition, with `?` for a default that is no simple literal. None if unknown."""
+    if isinstance(x, enum.EnumType):  # its signature is Python's, and differs between versions
+        return None
     try:
         found = inspect.signature(x).parameters.values()
     except (TypeError, ValueError):
