@@ -271,6 +271,27 @@ def test_a_switch_sets_the_rate_by_its_first_true_case():
     assert np.array(weight.get_value()).tolist() == [-20.5]
 
 
+def test_a_script_decays_its_weights_itself_but_not_in_testing():
+    early, sgd = L.create_parameter([1], "float32"), fluid.optimizer.SGD(0.1)
+    with pytest.raises(TypeError, match="enable_static"):
+        sgd.minimize(early)
+    program = fluid.default_main_program()
+    weight = L.create_parameter([1], "float32", default_initializer=fluid.initializer.Constant(8))
+    with program._lr_schedule_guard():
+        rate = L.create_global_var([1], 0.0, "float32", persistable=True)
+        with L.Switch() as switch, switch.case(L.autoincreased_step_counter() > 0):
+            L.assign(rate + 1, rate)
+    loss, before = L.mean(weight), weight * 1.0
+    before.stop_gradient = True
+    _, [(param, grad)] = fluid.optimizer.SGD(rate).minimize(loss)
+    with param.block.program._optimized_guard([param, grad]), fluid.name_scope("decay"):
+        L.assign(output=param, input=param - before * 0.25)
+    executor, testing = fluid.Executor(), program.clone(for_test=True)
+    executor.run(fluid.default_startup_program())
+    runs = (program, testing, testing, program, testing)
+    assert [executor.run(x, fetch_list=[loss])[0].item() for x in runs] == [8, 5, 5, 5, 1.75]
+
+
 def test_what_is_missing_is_refused_by_name():
     for name, call in {
         "lod_level": lambda: L.data("words", [1], dtype="int64", lod_level=1),

@@ -90,6 +90,40 @@ def test_a_fetched_number_formats_averages_and_is_saved(tmp_path):
     assert auc.eval() == 1
 
 
+@pytest.mark.parametrize("kind", ["QueueDataset", "InMemoryDataset"])
+def test_training_from_slots_and_saving_with_kept_results(kind, tmp_path):
+    ids = L.data("ids", [1], dtype="int64")
+    start = fluid.ParamAttr("table", fluid.initializer.Constant(0))
+    rows = L.embedding(ids, [3, 1], is_sparse=True, param_attr=start)
+    rows.persistable = True  # as scripts did for whatever they fetched
+    fluid.optimizer.SGD(1.0).minimize(L.reduce_sum(rows))
+    (tmp_path / "part").write_text("2\n0\n2\n2\n")
+    dataset = fluid.DatasetFactory().create_dataset(kind)
+    dataset.set_use_var([ids])
+    dataset.set_batch_size(2)
+    dataset.set_pipe_command("sed 's/^/1 /'")
+    dataset.set_filelist([tmp_path / "part"])
+    if kind == "InMemoryDataset":
+        dataset.load_into_memory()
+    executor, program = fluid.Executor(), fluid.default_main_program()
+    executor.run(fluid.default_startup_program())
+    executor.train_from_dataset(program, dataset)
+    fluid.io.save_persistables(executor, tmp_path / "a")
+    fluid.save(program, tmp_path / "b")
+    for load in (
+        lambda: fluid.io.load_persistables(executor, tmp_path / "a"),
+        lambda: fluid.load(program, tmp_path / "b"),
+    ):
+        with fluid.scope_guard(scope := fluid.Scope()):
+            load()
+        assert np.array(scope.find_var("table").get_tensor()).tolist() == [[-1], [0], [-3]]
+    (rows - L.data("label", [1])).persistable = True
+    fluid.io.save_inference_model(tmp_path / "c", ["ids"], [rows], executor)
+    with fluid.scope_guard(fluid.Scope()):
+        model, _, outputs = fluid.io.load_inference_model(tmp_path / "c", executor)
+        assert executor.run(model, {"ids": np.array([[2]])}, outputs)[0].tolist() == [[-3]]
+
+
 class Classifier(fluid.dygraph.Layer):
     def __init__(self):
         super().__init__()
@@ -169,6 +203,7 @@ from paddle.fluid.executor import Executor, global_scope
 from paddle.fluid.param_attr import ParamAttr
 from paddle.fluid.initializer import MSRA
 from paddle.fluid import unique_name
+from paddle.fluid.contrib.mixed_precision import decorate
 from paddle.fluid.dygraph.parallel import Env
 from paddle.fluid.data_feeder import check_variable_and_dtype
 from paddle.fluid.layer_helper import LayerHelper

@@ -49,6 +49,12 @@ def write_tensor(file: BinaryIO, array: np.ndarray) -> None:
     file.write(array.tobytes())
 
 
+def fits(saved: tuple[int, ...], declared: tuple[int, ...]) -> bool:
+    """Whether a saved shape suits a variable, whose unknown extents are -1."""
+    pairs = zip(saved, declared, strict=False)
+    return len(saved) == len(declared) and all(wanted in (n, -1) for n, wanted in pairs)
+
+
 def read_tensor(file: BinaryIO | Metered, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """The next array of a file, which must have the shape given. bfloat16 comes as uint16."""
 
@@ -63,7 +69,7 @@ def read_tensor(file: BinaryIO | Metered, shape: tuple[int, ...] | None = None) 
     if len(numbers) < 2 or numbers[0] != _DTYPE_TAG or numbers[1] not in _DTYPES:
         raise ValueError("the file holds no tensor, or one with LoD")
     saved = tuple(numbers[3::2])
-    if shape is not None and saved != shape:
+    if shape is not None and not fits(saved, shape):
         raise ValueError(f"the saved shape is {numbers[3::2]}, and the variable's {list(shape)}")
     dtype = np.dtype(_DTYPES[numbers[1]])
     return np.frombuffer(take(math.prod(saved) * dtype.itemsize), dtype).reshape(saved)

@@ -21,6 +21,7 @@ from sampan.formats.files import PathLike
 from sampan.formats.json_writer import write_json
 from sampan.formats.model import Model, Value
 from sampan.framework._atomic import replacing, replacing_together
+from sampan.framework._tensor_file import fits
 from sampan.lazy import lazy_names
 from sampan.static.builder import dynamic_mode, symbol_in
 from sampan.static.executor import Executor
@@ -47,15 +48,24 @@ def _variables(what: str, given: Any) -> list[Any]:
     return listed
 
 
-def _exported(caller: str, feeds: Any, fetches: Any, options: Any, with_values: bool) -> Model:
+def exported(caller: str, feeds: Any, fetches: Any, options: Any, with_values: bool) -> Model:
+    """The model that infers `fetches` from `feeds`."""
     check_options(caller, options, _SAVING)
     if options.get("skip_prune_program"):
         raise NotImplementedError(f"{caller}: skip_prune_program is not supported")
     feeds, fetches = _variables("feed_vars", feeds), _variables("fetch_vars", fetches)
     program = Executor._unwrapped(options.get("program")).clone(for_test=True)
     block = program.global_block()  # without what only updates state, such as a metric's counts
-    block.ops, _ = needed(block.ops, [symbol_in(block, x) for x in fetches])
-    return export_program(program, feeds, fetches, with_values)
+    block.ops, read = needed(block.ops, [symbol_in(block, x) for x in fetches])
+    # Old scripts mark what they fetch as persistable. Such a result is no weight.
+    results = {s for op in block.ops for s in op.outputs if s.persistable} - set(read)
+    try:
+        for symbol in results:
+            symbol.change(persistable=False)
+        return export_program(program, feeds, fetches, with_values)
+    finally:
+        for symbol in results:
+            symbol.change(persistable=True)
 
 
 def _check_executor(executor: Any) -> None:
@@ -81,9 +91,7 @@ def save_inference_model(
     """
     _check_executor(executor)
     prefix = files.checked_prefix(path_prefix)
-    files.write_model(
-        _exported("save_inference_model", feed_vars, fetch_vars, kwargs, True), prefix
-    )
+    files.write_model(exported("save_inference_model", feed_vars, fetch_vars, kwargs, True), prefix)
 
 
 def load_inference_model(
@@ -110,14 +118,14 @@ def load_inference_model(
 
 def serialize_program(feed_vars: Variables, fetch_vars: Variables, **kwargs: Any) -> bytes:
     """The contents of the program's file that `save_inference_model` would write."""
-    return write_json(_exported("serialize_program", feed_vars, fetch_vars, kwargs, False))
+    return write_json(exported("serialize_program", feed_vars, fetch_vars, kwargs, False))
 
 
 def serialize_persistables(
     feed_vars: Variables, fetch_vars: Variables, executor: Executor, **kwargs: Any
 ) -> bytes:
     """The contents of the weights' file that `save_inference_model` would write."""
-    model = _exported("serialize_persistables", feed_vars, fetch_vars, kwargs, True)
+    model = exported("serialize_persistables", feed_vars, fetch_vars, kwargs, True)
     return files.joined_arrays(files.arrays_of(model))
 
 
@@ -209,7 +217,7 @@ def _set_state(variables: Sequence[Any], state: Mapping[str, Any], executor: Any
     """Set all of some variables, or none."""
     arrays = {}
     for x in variables:
-        if x.name not in state or np.shape(state[x.name]) != tuple(x.shape):
+        if x.name not in state or not fits(np.shape(state[x.name]), tuple(x.shape)):
             raise ValueError(f"the state has no '{x.name}' of shape {list(x.shape)}")
         array = np.asarray(state[x.name])
         arrays[x.name] = array if array.dtype == np.uint16 else array.astype(x.dtype.numpy)

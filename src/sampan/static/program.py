@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from sampan.engine.eager.generator import Generator, default_generator
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ir.types import UNKNOWN, TensorType, tensor_type
 from sampan.framework.framework import dtype_or_default
-from sampan.static.operators import FORWARD, Operator
+from sampan.static.operators import FORWARD, OPTIMIZE, Operator
 from sampan.static.scope import Scope, ScopeTensor
 from sampan.static.variable import Symbol, Variable, symbol_of, temporary_name
 from sampan.tensor.arguments import as_int
@@ -302,6 +303,15 @@ class Program:
 
     def _prune(self, targets: Any) -> Program:
         return self._prune_with_input([], targets)
+
+    def _optimized_guard(self, param_and_grads: Any = None) -> AbstractContextManager[None]:
+        """A block whose operators count as updates, which a clone for testing leaves out."""
+        from sampan.static.builder import appending_to
+
+        return appending_to(self.current_block(), OPTIMIZE)
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
+        return self._optimized_guard()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Program:
         return self.clone()

@@ -10,6 +10,7 @@ _MOVED = {
     "unique_name": "sampan.utils.unique_name",
     **dict.fromkeys(["compiler", "executor"], f"{__name__}.framework"),
     "data_feeder": f"{__name__}.reader",
+    "contrib.mixed_precision": "sampan.static.amp",
     "install_check": "sampan.utils.install_check",
     "layer_helper": "sampan.base.layer_helper",
     "layers.utils": "sampan.utils.layers_utils",
@@ -35,6 +36,7 @@ __getattr__, __dir__ = _old_names(
         "sampan.static.places": "cuda_pinned_places",
         "sampan.utils": "require_version",
         f"{__name__}.core": "LoDTensor Tensor",
+        f"{__name__}.dataset": "DatasetFactory",
         f"{__name__}.dygraph": """BatchNorm Conv2D Conv2DTranspose Dropout Embedding GroupNorm
             InstanceNorm Layer LayerNorm Linear Pool2D PRelu disable_dygraph enable_dygraph
             load_dygraph save_dygraph""",

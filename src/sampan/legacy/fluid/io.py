@@ -11,11 +11,11 @@ import numpy as np
 
 from sampan import static
 from sampan.formats import files
-from sampan.formats.exporting import export_program
 from sampan.formats.json_writer import write_json
 from sampan.framework._atomic import replacing_together
 from sampan.framework._tensor_file import read_tensor, write_tensor
 from sampan.legacy.fluid._names import old_names
+from sampan.static.io import exported
 
 Directory = str | os.PathLike[str]
 Predicate = Callable[[Any], bool] | None
@@ -132,7 +132,7 @@ def save_inference_model(
     names = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
     feeds = [program.global_block().var(name) for name in names]
     fetches = list(target_vars) if isinstance(target_vars, list | tuple) else [target_vars]
-    model = export_program(program, feeds, fetches, with_values=not program_only)
+    model = exported("save_inference_model", feeds, fetches, {"program": program}, not program_only)
     text, arrays = write_json(model), files.arrays_of(model)
     groups = {} if program_only else _by_file(dirname, None, model.weights, None, params_filename)
     with replacing_together() as opened:

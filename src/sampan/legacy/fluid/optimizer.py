@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from sampan import Tensor, optimizer, static
+from sampan import Tensor, in_dynamic_mode, optimizer, static
 from sampan.legacy.fluid import clip
 from sampan.legacy.fluid._mode import assume_static
 from sampan.legacy.fluid.dygraph.learning_rate_scheduler import LearningRateDecay
@@ -93,6 +93,11 @@ class Optimizer(optimizer.Optimizer):
         no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], Pairs]:
         """In dygraph, a step after `loss.backward()`. In a program, the backward pass and step."""
+        if not in_dynamic_mode() and not isinstance(loss, static.Variable):
+            raise TypeError(
+                "minimize: the loss was made before static mode came on; call "
+                "paddle.enable_static() at the top of the script"
+            )
         return super().minimize(loss, startup_program, parameter_list, no_grad_set)
 
 
