@@ -233,3 +233,13 @@ def test_the_example_runs(run_code):
     path = Path(__file__).parents[2] / "examples" / "tuning.py"
     shown = run_code(f"import runpy; runpy.run_path({str(path)!r})").stdout
     assert float(shown.split()[-1]) < 0.5
+
+
+def test_deferred_work_is_done_before_a_loader_is_timed(monkeypatch):
+    from sampan.io.dataloader import _tuning
+
+    waiting, owners = paddle.rand([5000]).exp(), []
+    monkeypatch.setattr(_tuning, "steps", 1)
+    monkeypatch.setattr(_tuning, "_seconds", lambda *_: owners.append(waiting._storage.trace) or 1)
+    paddle.io.DataLoader([np.zeros(1)])
+    assert owners == [None, None]

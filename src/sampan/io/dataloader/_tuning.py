@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sampan.engine.eager import recorder
 from sampan.engine.eager.generator import default_generator
 from sampan.io.dataloader._pool import Pool
 from sampan.io.dataloader.batch_sampler import BatchSampler
@@ -38,6 +39,7 @@ def fastest_worker_count(loader: DataLoader) -> int:
         return 0
     indices = range(min(len(loader.dataset), steps * size))
     batches = [list(indices[start : start + size]) for start in indices[::size]]
+    recorder.flush()  # or the first fork would, and the workers be charged with that work
     states = np.random.get_state(), random.getstate(), default_generator.state
     try:
         best, least, count = 0, _seconds(loader, batches, 0, math.inf), 2
