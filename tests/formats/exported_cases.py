@@ -305,16 +305,24 @@ def traced_cases(paddle):
             left = paddle.shape(y)[2]
         while left > 2:
             y, left = y * 2, left - 1
-        for least in (height // 2, height // 3):  # loops that start from the same values
+        for gain in (0.5, 1.5):  # loops that start from the same values and condition
             z, left = x, height
-            while left > least:
-                z, left = z * 0.5, left - 1
+            while left > 3:
+                z, left = z * gain, left - 1
             y = y + z.mean()
         return [y, x * height.astype("float32")]
 
     def rows(r, i):
         first = paddle.scatter(r[0], i[0, :1], r[-1])
-        return [first, F.layer_norm(r, r.shape[1:]), r[:1].squeeze(0).transpose([1, 0])]
+        beams = F.gather_tree(i.tile([2, 1, 1]), i.flip(1).tile([2, 1, 1]))
+        flags = paddle.take_along_axis(r[..., 0] > 0, i, 1)
+        return [
+            first,
+            beams,
+            flags,
+            F.layer_norm(r, r.shape[1:]),
+            r[:1].squeeze(0).transpose([1, 0]),
+        ]
 
     return {
         "folded": folded,

@@ -5,6 +5,7 @@ appends to a list. Their stack traces were removed.
 """
 
 import inspect
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,15 @@ def test_a_loop_that_fills_a_list(release, tmp_path):
         np.testing.assert_allclose(loaded(X).numpy(), [LINEAR + 1, LINEAR + 2, LINEAR + 3])
     layer(X).sum().backward()
     np.testing.assert_allclose(layer.param_0.grad.numpy(), [9, 9])
+
+
+def test_a_list_that_is_indexed_and_popped():
+    """It keeps a running sum for each step, and returns all but the last, that, and the second."""
+    x = inputs(2)["r"]
+    sums = list(itertools.accumulate(x.swapaxes(0, 1), lambda total, step: total * 0.5 + step))
+    results = paddle.jit.load(STORED / "paddle-3.3/popped")(x)
+    for found, wanted in zip(results, [np.concatenate(sums[:-1]), sums[-1], sums[1]], strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted, 1e-6, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -127,9 +127,9 @@ class _Writer:
     def op(self, op: Op) -> None:
         if op.kind in CONTROL:
             regions = [self.region(body, op.kind == "while") for body in op.bodies]
-            # Paddle's loop frees what it starts from, even if that is read afterwards.
-            condition, *start = op.reads()
-            inputs = [self.numbers[x] for x in (condition, *map(self._copy, start))]
+            # Paddle's loop writes over its condition and frees its start, whoever reads them later.
+            given = map(self._copy, op.reads()) if op.kind == "while" else op.reads()
+            inputs = [self.numbers[x] for x in given]
             self.append(f"1.{op.kind}", inputs, (), op.outputs, regions=regions)
             return
         meaning = MEANINGS[op.kind]

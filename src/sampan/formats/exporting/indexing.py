@@ -220,10 +220,17 @@ def _spread_index(w: Writer, x: Value, index: Value, axis: int, bounds: Any) -> 
     return w.expanded(x, whole), w.expanded(w.tensor(index, dtypes.int64), common)
 
 
+def _picked(w: Writer, x: Value, index: Value, axis: int) -> Value:
+    """Paddle's `take_along_axis`, which has no kernel for bools."""
+    x = w.tensor(x, dtypes.int32) if x.type.dtype is dtypes.bool_ else x
+    found = w.typed("take_along_axis", w.result.with_dtype(x.type.dtype), x, index, axis)
+    return w.tensor(found, w.result.dtype)
+
+
 @for_operation("take_along_axis")
 def _take_along(w: Writer, x: Value, index: Value, *, axis: int, bounds: Any) -> Value:
     axis %= x.type.ndim
-    return w.last("take_along_axis", *_spread_index(w, x, index, axis, bounds), axis)
+    return _picked(w, *_spread_index(w, x, index, axis, bounds), axis)
 
 
 @for_operation("put_along_axis")
@@ -247,7 +254,7 @@ def _embedding(w: Writer, ids: Value, table: Value, *, padding: int | None) -> V
 def _take_along_call(w: Writer, arr: Value, indices: Value, axis: int, broadcast: bool) -> Value:
     if broadcast:
         return _take_along(w, arr, indices, axis=axis, bounds=_WRAPPING)
-    return w.last("take_along_axis", arr, _checked_index(w, indices, arr, axis=axis), axis)
+    return _picked(w, arr, _checked_index(w, indices, arr, axis=axis), axis)
 
 
 @for_call("put_along_axis")
@@ -275,6 +282,11 @@ def _scatter(w: Writer, x: Value, index: Value, updates: Value, overwrite: bool)
     index = _checked_index(w, w.reshaped(index, [-1]), x, axis=0)
     rows = w.typed("slice", updates.type, updates, [0], w.extents(index), [0], infer_flags=[-1])
     return w.last("scatter", x, index, rows, overwrite)
+
+
+@for_operation("gather_tree")
+def _gather_tree(w: Writer, ids: Value, parents: Value) -> Value:
+    return w.last("gather_tree", ids, w.tensor(parents, ids.type.dtype))
 
 
 @for_operation("searchsorted")

@@ -74,6 +74,10 @@ def _write(array: Tensor, x: Tensor, position: int) -> Tensor:
     return array
 
 
+def _pop(array: Tensor, position: int) -> tuple[Tensor, Tensor]:
+    return array, _LISTS[array._storage].pop(position)
+
+
 def _joined(array: Tensor, axis: int, stacks: bool) -> tuple[Tensor, Tensor]:
     items = _LISTS[array._storage]
     extents = paddle.to_tensor([1 if stacks else x.shape[axis] for x in items], "int32")
@@ -85,6 +89,8 @@ for _name, _signature, _rule in (
     ("assign_array", "array", lambda array: _holding(list(_LISTS[array._storage]))),
     ("array_length", "array", lambda array: paddle.to_tensor([len(_LISTS[array._storage])])),
     ("array_read", "array i:number", lambda array, i: _LISTS[array._storage][i]),
+    ("slice_array_dense", "array i:number", lambda array, i: _LISTS[array._storage][i]),
+    ("array_pop", "array | index:i32 -> array out", _pop),
     ("array_write_", "array x i:number", _write),
     ("array_to_tensor", "array | axis:i32=0 use_stack:bool=False -> out extents", _joined),
 ):
