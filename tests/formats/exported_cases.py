@@ -203,6 +203,10 @@ def cases(paddle):
         ],
         "unpooling": lambda x: [F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2)],
         "affine_grid": lambda r, x: [F.affine_grid(r[:, :2, :3], paddle.shape(x), False)],
+        "volumes": lambda x: [
+            F.interpolate(x.unsqueeze(1), [3, 7, 5], mode="trilinear", data_format=layout)
+            for layout in ("NCDHW", "NDHWC")
+        ],
         "searchsorted": lambda r: [paddle.searchsorted(w(8).sort(), r, right=True)],
         "branch": lambda r: [flow.cond(n(r) > 2, lambda: r * 2, lambda: r.exp())],
         "loop": counted,

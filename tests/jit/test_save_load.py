@@ -199,6 +199,15 @@ def test_what_only_the_small_sample_sizes_agree_on_is_not_taken_as_known(tmp_pat
     assert [loaded(paddle.ones([2, n])).item() for n in (8, 64, 96)] == [1, 2, 3]
 
 
+def test_saving_warns_if_the_model_will_refuse_a_size_that_its_code_names(tmp_path):
+    def gated(x):
+        gate = None if x.shape[0] == 333 else x.sign()
+        return x if gate is None else x * gate
+
+    with pytest.warns(UserWarning, match=r"unless eq\(rows.shape\[0\], 333\) is False"):
+        through_a_file(gated, ROWS, tmp_path)
+
+
 def test_masks_of_images_are_not_tried_at_the_largest_sizes(tmp_path):
     loaded = through_a_file(lambda x: x[x > 0], [InputSpec([None, 3, None, None])], tmp_path)
     assert loaded(paddle.to_tensor([1.0, -1.0, 2.0]).reshape([1, 3, 1, 1])).tolist() == [1, 2]

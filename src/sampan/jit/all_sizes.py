@@ -47,6 +47,12 @@ def _is_equation(extent: Extent) -> bool:
     return extent.function in (operator.eq, operator.ne) and (type(other), other) != (int, UNKNOWN)
 
 
+def _excludes_a_size(extent: Extent, answer: Any) -> bool:
+    """Whether an answer rules out a number that the code names, perhaps the model's usual one."""
+    unequal = _is_equation(extent) and answer == (extent.function is operator.ne)
+    return unequal and type(number := extent.arguments[-1]) is int and number > 0
+
+
 def _is_about_emptiness(extent: Extent) -> bool:
     """Whether it only compares an axis's extent with 0, or with the mark for an unknown one."""
     if extent.function not in (operator.eq, operator.ne):
@@ -158,6 +164,8 @@ class _AllSizes(Shapes):
             if not (self.assuming and type(first) is bool):
                 raise NotYetKnown(f"{extent!r} depends on the size of the input")
             self.samples = [sample for sample, x in values if x == first]
+            self.assumed.append(f"{extent!r} is {first}")
+        elif _excludes_a_size(extent, first) and _is_asked_by_user():
             self.assumed.append(f"{extent!r} is {first}")
         # One of ours about emptiness is not worth an operator that converters may lack.
         if _is_asked_by_user() or not _is_about_emptiness(extent):

@@ -228,7 +228,7 @@ def _interpolate(
         how = {"out_size": w.typed("stack", entries[0].type.with_shape((rank,)), entries)}
     else:
         how = dict(zip(("out_d", "out_h", "out_w")[-rank:], map(int, given), strict=True))
-    layout = ("NDHWC" if last else "NCDHW") if rank == 3 else "NHWC" if last else "NCHW"
+    layout = "NHWC" if last else "NCHW"  # at any rank: Paddle takes "NCDHW" for channels last
     options = {"align_corners": bool(align_corners), "align_mode": align_mode}
     return w.last(f"{mode.lower()}_interp", x, data_format=layout, **options, **how)
 
