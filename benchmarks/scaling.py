@@ -15,14 +15,12 @@ from running import CORES, SAMPAN, WORKLOADS, last_line, table
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 AGE = """
 import json, statistics, time, paddle_workloads
-def seconds(step, count):
+step, times = paddle_workloads.build({name!r}), []
+for _ in range(5050):
     began = time.perf_counter()
-    for _ in range(count):
-        step()
-    return time.perf_counter() - began
-old, young = (paddle_workloads.build({name!r}) for _ in range(2))
-seconds(old, 4960), seconds(young, 10)
-print(json.dumps(statistics.median(seconds(old, 6) / seconds(young, 6) for _ in range(14))))
+    step()
+    times.append(time.perf_counter() - began)
+print(json.dumps(statistics.median(times[4960:]) / statistics.median(times[10:100])))
 """
 
 
@@ -55,7 +53,7 @@ def age():
         found = statistics.median(
             last_line(*SAMPAN, "-c", AGE.format(name=name)) for _ in range(ROUNDS)
         )
-        yield name, "step 5,000 against a second model's step 50", f"{found:.2f}x time"
+        yield name, "step 5,000 against step 50", f"{found:.2f}x time"
 
 
 def threads():
