@@ -18,7 +18,7 @@ from sampan.testing._modes import is_float, several, tensors_of, weighted_gradie
 CASES = all_cases()
 EDGES = [(0, 5), (3, 0), (1, 1), (1, 19), (19, 1)]
 
-# A plan whose first step has one of its addresses moved by an element.
+# A plan whose first step has its extent or its input's offset changed by an element.
 STRAY = """
 import guard_pages, numpy, paddle, pytest
 from sampan.engine.compiler import pipeline
@@ -26,6 +26,7 @@ launch = pipeline.loop_launch
 def moved(*arguments):
     pipeline.loop_launch = launch
     step = launch(*arguments)
+    assert (step.args[0], *step.args[5:7]) == (1027, pipeline.FIRST_BUFFER, 0)
     step.args[{word}] += {distance}
     return step
 pipeline.loop_launch = moved
@@ -35,7 +36,7 @@ print(paddle.to_tensor(numpy.ones(1027, "float32")).exp().cumsum().numpy()[0])
 
 
 @pytest.mark.parametrize(
-    "side, word, distance", [("end", 5, 4), ("start", 5, -4), ("end", 0, 1), ("end", 0, 0)]
+    "side, word, distance", [("end", 6, 4), ("start", 6, -4), ("end", 0, 1), ("end", 0, 0)]
 )
 def test_a_stray_access_crashes(side, word, distance, run_code):
     code = STRAY.format(side=side, word=word, distance=distance)
