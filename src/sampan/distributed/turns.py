@@ -10,6 +10,7 @@ import contextlib
 import functools
 import itertools
 import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from sampan.engine.eager.ordering import uncaptured, unchecked
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.eager.storage import Storage
 from sampan.engine.eager.tape import GradMode
-from sampan.engine.eager.tensor import Tensor, host_array, upload
+from sampan.engine.eager.tensor import Tensor, host_array, on_storage, upload
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.types import TensorType, tensor_type
 from sampan.engine.ops.collective import communicate
@@ -171,13 +172,17 @@ class Task:
     """A collective that may still be under way. Using one of its results waits for it too."""
 
     def __init__(self, flight: Flight | None = None, targets: Sequence[Tensor] = ()) -> None:
-        self._flight, self._targets, self._is_sync = flight, targets, flight is None
-        self._storages: list[Storage] = list(dict.fromkeys(x._storage for x in targets))
-        for storage in self._storages:
+        self._flight, self._is_sync = flight, flight is None
+        # The storages hold the task, so results that nobody can read go without the collector.
+        self._targets = [(weakref.ref(x._storage), x._type, x._view) for x in targets]
+        for storage in self._storages():
             if not isinstance(storage.trace, _Awaited):
                 recorder.settle(storage)
                 storage.trace = _Awaited()
             storage.trace.append(self)
+
+    def _storages(self) -> set[Storage]:
+        return {storage for held, *_ in self._targets if (storage := held()) is not None}
 
     def is_completed(self) -> bool:
         """Whether waiting would take no time."""
@@ -195,9 +200,10 @@ class Task:
             arrays = self._flight.wait(timeout.total_seconds() if timeout else None)
             self._flight = None
             with self._released(), uncaptured(), GradMode(False), Precision(), unchecked():
-                for target, array in zip(self._targets, arrays, strict=True):
-                    device = target._storage.device
-                    overwrite(target, upload(array.reshape(target._type.shape), None, device))
+                for (held, type_, view), array in zip(self._targets, arrays, strict=True):
+                    if (storage := held()) is not None:
+                        result = upload(array.reshape(type_.shape), None, storage.device)
+                        overwrite(on_storage(storage, type_, view), result)
                 recorder.flush()
         return True
 
@@ -206,7 +212,7 @@ class Task:
     @contextlib.contextmanager
     def _released(self) -> Iterator[None]:
         """A block in which the targets can be written, though other tasks may fill other parts."""
-        held = [(storage, storage.trace) for storage in self._storages]
+        held = [(storage, storage.trace) for storage in self._storages()]
         for storage, tasks in held:
             tasks.remove(self)
             storage.trace = None

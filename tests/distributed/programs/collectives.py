@@ -1,8 +1,10 @@
 """Every collective against NumPy, on any number of ranks. Each rank knows what the others hold."""
 
 import datetime
+import gc
 import time
 import warnings
+import weakref
 
 import numpy as np
 import paddle
@@ -136,6 +138,16 @@ def progress_while_nobody_waits():
         time.sleep(0.01)
 
 
+def dropped_tasks():
+    gc.disable()
+    x = own((64, 64))
+    task, storage = weakref.ref(dist.all_reduce(x, sync_op=False)), weakref.ref(x._storage)
+    del x
+    assert task() is None and storage() is None
+    gc.enable()
+    dist.barrier()
+
+
 def objects():
     dist.all_gather_object(found := [], {"text": "é" * RANK, "tensor": own()})
     assert [x["text"] for x in found] == ["é" * rank for rank in RANKS]
@@ -238,7 +250,7 @@ def bad_arguments():
 
 
 for settings.exec_mode in ("compiled", "reference", "auto"):
-    for check in (reductions, movements, odd_shapes, tasks, static):
+    for check in (reductions, movements, odd_shapes, tasks, dropped_tasks, static):
         check()
 for check in (every_dtype, extremes, progress_while_nobody_waits, objects, captured, bad_arguments):
     check()
