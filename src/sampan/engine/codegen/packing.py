@@ -15,9 +15,9 @@ from sampan.engine.codegen.kernels import ProductKernel
 from sampan.engine.codegen.writer import Value, Writer, word
 from sampan.engine.ir import dtypes
 
-STRIP_TILES = 4  # of A that are copied together, so that most of each cache line is used
+STRIP_TILES = 8  # of A that are copied together, so that most of each cache line is used
 
-_ROWS_AHEAD = 8
+_ROWS_AHEAD = 8  # of B; a strip of A is narrower, and so looks twice as far
 
 
 class Units:
@@ -62,6 +62,12 @@ class Units:
     def adjacent(self, k: Value, first: Value, count: int) -> Value:
         """Unit `k` of lines that follow `first` element by element."""
         return self.across(k, lambda at: self.w.load(self.w.offset(first, at), self.stored, count))
+
+    def steps_ahead(self, k: Value, distance: int) -> list[Value]:
+        """The offsets of a later unit's elements, too far for the processor to fetch by itself."""
+        w = self.w
+        later, last = w.add(w.mul(k, self.span), distance), w.sub(self.depth, 1)
+        return [w.item(self.steps, w.least(w.add(later, i), last)) for i in range(self.span)]
 
     def gathered(self, k: Value, lines: Sequence[Value]) -> Value:
         """Unit `k` of lines that may lie anywhere."""
@@ -137,11 +143,7 @@ def _pack_adjacent(b: Units, columns: Value, place: Callable[[Value, Value], Val
     w, width, first = b.w, b.lanes * b.kernel.vectors, b.line(word(0))
     whole = w.sub(columns, w.binary("urem", columns, width))
     with w.loop(0, b.count) as k:
-        # Rows lie too far apart for the processor to fetch the next ones by itself.
-        later = w.add(w.mul(k, b.span), _ROWS_AHEAD)
-        ahead = [
-            w.item(b.steps, w.least(w.add(later, i), w.sub(b.depth, 1))) for i in range(b.span)
-        ]
+        ahead = b.steps_ahead(k, _ROWS_AHEAD)
         with w.loop(0, whole, width) as n:
             start = w.offset(first, n, b.stored_size)
             for step in ahead:
@@ -199,8 +201,11 @@ def _copy_strip(a: Units, m: Value, rows: Value, copy: Value, tile_bytes: Value)
     w, height = a.w, a.kernel.rows
 
     def copy_adjacent(first_row: Value, tiles: int, target: Value) -> None:
-        first = a.line(first_row)
+        first, nbytes = a.line(first_row), tiles * height * a.stored_size
         with w.loop(0, a.count) as k:
+            for step in a.steps_ahead(k, 2 * _ROWS_AHEAD):
+                for byte in (*range(0, nbytes, 64), nbytes - 1):
+                    w.prefetch(w.offset(w.offset(first, step), byte))
             units, at = a.adjacent(k, first, tiles * height), w.offset(target, k, height * a.size)
             for tile in range(tiles):
                 own = w.shuffle(units, units, list(range(tile * height, (tile + 1) * height)))

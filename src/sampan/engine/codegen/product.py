@@ -23,6 +23,7 @@ from sampan.engine.codegen.writer import Module, Value, Writer, constant, word
 from sampan.engine.ir import dtypes
 
 _SLACK = 64  # entries past a table's end, for a last tile or panel that is not full
+_SMALL_TILE = 12  # accumulators; with no more, counting the steps is a large part of each
 
 
 def write_product(module: Module, kernel: ProductKernel) -> None:
@@ -186,7 +187,8 @@ class _Product:
         w, zero = self.w, constant(0, self.element, self.lanes)
         sums = [[w.variable(zero) for _ in range(vectors)] for _ in rows]
         panel = self._packed_at(word(0), n)
-        with w.loop(0, self.a.count) as k:
+
+        def multiply(k: Value) -> None:
             step = w.mul(k, stride) if stride else self.a.step(k)
             line = w.offset(panel, k, self.width * self.size)
             b = [w.load(self._vector(line, v), self.element, self.lanes) for v in range(vectors)]
@@ -194,6 +196,15 @@ class _Product:
                 a = w.spread(w.load(w.offset(row, step), self.element), self.lanes)
                 for vector, total in zip(b, row_sums, strict=True):
                     w.set(total, self._accumulated(a, vector, w.get(total)))
+
+        done, is_main = word(0), (len(rows), vectors) == (self.kernel.rows, self.kernel.vectors)
+        if is_main and len(rows) * vectors <= _SMALL_TILE:
+            done = w.binary("and", self.a.count, -4)
+            with w.loop(0, done, 4) as k:
+                for i in range(4):
+                    multiply(w.add(k, i))
+        with w.loop(done, self.a.count) as k:
+            multiply(k)
         return [[w.get(total) for total in row_sums] for row_sums in sums]
 
     def _accumulated(self, a: Value, b: Value, total: Value) -> Value:
