@@ -61,3 +61,5 @@ bench: setup $(PEERS)/paddle.done $(PEERS)/torch.done
 	$(BIN)/python benchmarks/data_parallel.py --torch $(PEERS)/torch/bin/python
 	$(BIN)/sampan run benchmarks/capture.py
 	$(BIN)/sampan run benchmarks/sparse.py
+	$(BIN)/sampan run benchmarks/tuning.py
+	$(BIN)/sampan run benchmarks/inference.py
