@@ -201,11 +201,21 @@ def test_what_only_the_small_sample_sizes_agree_on_is_not_taken_as_known(tmp_pat
 
 def test_saving_warns_if_the_model_will_refuse_a_size_that_its_code_names(tmp_path):
     def gated(x):
-        gate = None if x.shape[0] == 333 else x.sign()
-        return x if gate is None else x * gate
+        return x if x.shape == [333, 3] else x.abs()
 
     with pytest.warns(UserWarning, match=r"unless eq\(rows.shape\[0\], 333\) is False"):
         through_a_file(gated, ROWS, tmp_path)
+
+
+def test_a_condition_that_cannot_be_a_branch_leaves_the_others_so(tmp_path):
+    def masked(x):
+        mask = x.sign() if x.shape[0] > 1 else None
+        return x * mask if x.shape[0] != 5 else x
+
+    with pytest.warns(UserWarning, match=r"unless the condition at \S+ is True$"):
+        loaded = through_a_file(masked, ROWS, tmp_path)
+    for batch in (2, 5):
+        same(loaded(x := paddle.randn([batch, 3])), masked(x))
 
 
 def test_masks_of_images_are_not_tried_at_the_largest_sizes(tmp_path):

@@ -10,7 +10,7 @@ import math
 import operator
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan.engine.eager.recorder import user_line
@@ -73,10 +73,15 @@ def _varying(choices: Iterable[tuple[Any, ...]]) -> set[tuple[int, int]]:
 
 class _AllSizes(Shapes):
     def __init__(
-        self, program: Program, feeds: Sequence[Symbol], likely: int | None, branches: bool
+        self,
+        program: Program,
+        feeds: Sequence[Symbol],
+        likely: int | None,
+        branches: bool,
+        settled: Collection[str],
     ) -> None:
         self.program, self.feeds, self.assuming = program, feeds, likely is not None
-        self.branches = branches
+        self.branches, self.settled = branches, settled
         self.assumed: list[str] = []  # what the samples did not agree on
         choices: dict[tuple[Shape, ...], None] = {}
         for size in _SIZES if likely is None else [lambda position, axis: likely, *_SIZES]:
@@ -179,12 +184,14 @@ class _AllSizes(Shapes):
         if False in self._flags(holds) and words not in self.assumed:
             self.assumed.append(words)
 
-    def decide(self, test: Tensor, words: str) -> bool | None:
-        """Given a likely extent, the answer for that one, if shapes decide it. Runs assert it."""
-        flags = self._flags(test) if self.assuming else []
+    def decide(self, test: Tensor, line: str) -> bool | None:
+        """The first sample's answer, if it may be assumed and shapes decide it. Runs assert it."""
+        flags = self._flags(test) if self.assuming or line in self.settled else []
         if not flags or flags[0] is None:
             return None
-        self.assume(test if flags[0] else ~test, f"{words} is {flags[0]}")
+        words = f"the condition at {line} is {flags[0]}"
+        self.assume(test if flags[0] else ~test, words)
+        self.assumed += [words] * (words not in self.assumed)  # the other arm was there for a size
         return flags[0]
 
     def is_single(self, extent: Extent) -> bool:
@@ -198,13 +205,20 @@ class ProgramForAllSizes(ConcreteProgram):
     """A trace that holds for every size of input that it does not refuse.
 
     With `branches`, each of the user's comparisons of extents is a branch, however the samples
-    answer. Given a `likely` extent, none is: each is taken as it is for that one, and asserted.
+    answer, but for those on the `settled` lines. Given a `likely` extent, none is. What is no
+    branch is taken as it is for the first sample, and asserted.
     """
 
     shapes: _AllSizes
 
-    def __init__(self, *args: Any, likely: int | None = None, branches: bool = False) -> None:
-        self._options = likely, branches
+    def __init__(
+        self,
+        *args: Any,
+        likely: int | None = None,
+        branches: bool = False,
+        settled: Collection[str] = (),
+    ) -> None:
+        self._options = likely, branches, settled
         super().__init__(*args)
 
     def _make_shapes(self, symbols: Sequence[Symbol], feeds: Sequence[Feed]) -> Shapes:

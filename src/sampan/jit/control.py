@@ -195,7 +195,11 @@ class _Crossing:
 
 
 def _cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: bool) -> Any:
-    return _with_arrays(functools.partial(_traced_cond, test, blocks, names, returns), *blocks)
+    try:
+        return _with_arrays(functools.partial(_traced_cond, test, blocks, names, returns), *blocks)
+    except Exception as error:
+        vars(error).setdefault("condition_line", user_line())  # which an export may then assume
+        raise
 
 
 def _traced_cond(test: Tensor, blocks: Sequence[Block], names: Sequence[str], returns: bool) -> Any:
@@ -220,7 +224,7 @@ def _decided(test: Any) -> Any:
     """A condition, or its answer if the trace may assume one."""
     if not isinstance(test, Tensor) or not (traced := tracer()):
         return test
-    answer = traced.shapes.decide(flag := _truth(test), f"the condition at {user_line()}")
+    answer = traced.shapes.decide(flag := _truth(test), user_line())
     return flag if answer is None else answer
 
 

@@ -76,9 +76,16 @@ def _traced(function: Callable[..., Any], args: Any, kwargs: Any) -> ProgramForA
         kind = functools.partial(ProgramForAllSizes, **options)
         return traced_for_export(function, args, kwargs, kind)
 
-    with contextlib.suppress(Exception):
-        return trace(branches=True)
-    # Perhaps it asserts something about an extent, which no branch can stand for.
+    settled: set[str] = set()  # the lines of conditions whose arms have failed to make a branch
+    while True:
+        try:
+            return trace(branches=True, settled=settled)
+        except Exception as error:
+            line = getattr(error.__cause__ or error, "condition_line", None)
+            if line is None or line in settled:
+                break
+            settled.add(line)
+    # Perhaps Python needs the answer to a comparison of extents, as when it compares shapes.
     try:
         return trace()
     except Exception:

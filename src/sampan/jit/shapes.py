@@ -189,7 +189,7 @@ class Shapes:
         check = Applied(Op("assert", args, []))
         builder.call("assert", check, [holds, *shapes], [], replayable=False, has_effects=True)
 
-    def decide(self, test: Tensor, words: str) -> bool | None:
+    def decide(self, test: Tensor, line: str) -> bool | None:
         """The answer that Python may take for a condition, or None if it needs a branch."""
         return None
 
