@@ -31,7 +31,7 @@ def all_over_float32():
     return np.concatenate([bits, usual.astype("float32"), np.array(SPECIAL, "float32")])
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "erf", "sin", "cos"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos"])
 def test_functions_are_within_four_units_in_the_last_place(name, any_isa):
     x = all_over_float32()
     found = getattr(paddle, name)(paddle.to_tensor(x)).numpy()
@@ -130,3 +130,14 @@ def test_the_shapes_of_other_processors_compute_the_same(vector_bytes, masked_by
     monkeypatch.setattr(cpu, "target_for", lambda isa: other)
     monkeypatch.setattr(cpu, "plans", Cache(1 << 20))
     np.testing.assert_allclose(small_network_gradients(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [256, 257, 287])
+def test_several_vectors_at_a_time_end_with_the_row(columns, guarded, monkeypatch, require_isa):
+    require_isa("avx2")
+    monkeypatch.setattr(settings, "isa", "avx2")
+    x = np.random.default_rng(0).standard_normal((100, 300), "float32")
+    y, expected = paddle.to_tensor(x)[:, :columns].tanh(), np.tanh(x[:, :columns])
+    total = y.sum(0)
+    np.testing.assert_allclose(total.numpy(), expected.sum(0, "float64"), atol=1e-5)
+    np.testing.assert_allclose(y.numpy(), expected, rtol=1e-6)

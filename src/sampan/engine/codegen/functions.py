@@ -59,13 +59,17 @@ def _at_most(w: Writer, x: Value, limit: float) -> Value:
     return w.select(w.compare("olt", limit, x), limit, x)  # NaN stays
 
 
-def _exp_parts(w: Writer, x: Value) -> tuple[Value, Value]:
-    """exp(x) as a factor near 1 and a power of two."""
+def _between(w: Writer, x: Value, low: float, high: float) -> Value:
+    return _at_most(w, w.select(w.compare("ogt", low, x), low, x), high)
+
+
+def _in_octaves(w: Writer, x: Value) -> tuple[Value, Value]:
+    """x as a small rest, and a whole multiple of ln(2)."""
     magic = 1.5 * 2**23  # adding it rounds to an integer, which is then in the low bits
     rounded = w.multiply_add(x, 1 / math.log(2), magic)
     n = w.sub(rounded, magic)
     rest = w.multiply_add(n, -_LN2_LOW, w.multiply_add(n, -_LN2_HIGH, x))
-    return _polynomial(w, rest, _EXP), w.sub(w.convert("bitcast", rounded, "i32"), 0x4B400000)
+    return rest, w.sub(w.convert("bitcast", rounded, "i32"), 0x4B400000)
 
 
 def _scaled(w: Writer, x: Value, power: Value) -> Value:
@@ -74,14 +78,23 @@ def _scaled(w: Writer, x: Value, power: Value) -> Value:
 
 def _moderate_exp(w: Writer, x: Value) -> Value:
     """exp, for |x| < 87."""
-    return _scaled(w, *_exp_parts(w, x))
+    rest, power = _in_octaves(w, x)
+    return _scaled(w, _polynomial(w, rest, _EXP), power)
 
 
 def _exp(w: Writer, x: Value) -> Value:
-    x = _at_most(w, w.select(w.compare("ogt", -104.0, x), -104.0, x), 89.0)
-    factor, power = _exp_parts(w, x)
+    rest, power = _in_octaves(w, _between(w, x, -104.0, 89.0))
     half = w.binary("ashr", power, 1)  # in two steps, to reach subnormals and infinity
-    return _scaled(w, _scaled(w, factor, half), w.sub(power, half))
+    return _scaled(w, _scaled(w, _polynomial(w, rest, _EXP), half), w.sub(power, half))
+
+
+def _expm1(w: Writer, x: Value) -> Value:
+    rest, power = _in_octaves(w, _between(w, x, -20.0, 89.0))
+    small = w.multiply_add(w.mul(rest, rest), _polynomial(w, rest, _EXP[:-2]), rest)
+    # Half of the result first, since 2^128 is no float32.
+    half = _scaled(w, constant(1.0, x.element, x.lanes), w.sub(power, 1))
+    result = w.mul(w.multiply_add(half, small, w.sub(half, 0.5)), 2.0)
+    return w.select(w.compare("olt", w.intrinsic("fabs", x), 2.0**-25), x, result)
 
 
 def _log(w: Writer, x: Value) -> Value:
@@ -150,6 +163,7 @@ def any_lane(w: Writer, mask: Value) -> Value:
 
 _FLOAT32 = {
     "exp": _exp,
+    "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
     "tanh": _tanh,

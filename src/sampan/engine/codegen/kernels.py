@@ -68,6 +68,7 @@ class LoopKernel(NamedTuple):
     body: tuple[Instruction, ...]
     most_lanes: int = 64  # fewer than a register has, for rows that would not fill one
     by_rows: bool = False  # a part's rows are read one by one, and combined in the result's memory
+    interleaved: bool = False  # the body is one long chain, so several vectors at a time may pay
 
 
 def dependences(kernel: LoopKernel) -> list[frozenset[int]]:

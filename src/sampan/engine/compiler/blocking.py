@@ -21,6 +21,7 @@ from sampan.engine.codegen.target import Target
 PART_ROWS = 96  # of a sum down columns; a multiple of every tile's rows, so it can be an epilogue
 PART_ELEMENTS = 1 << 14  # of a sum along rows
 WIDE_ROW = 64  # from so many columns on, a sum down them is better made row by row
+LONG_ROW = 256  # columns, of which a tail of several vectors is a small part
 MAX_WINDOW = 49  # taps that are unrolled
 
 _TASK_WORK = 1 << 15  # elements times instructions that make handing out a task worthwhile

@@ -26,6 +26,8 @@ from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import Node
 from sampan.engine.ir.types import Shape, new_tuple
 
+_POLYNOMIALS = ("exp", "expm1", "log1p", "tanh", "erf")
+
 
 class Context(NamedTuple):
     """What the passes before have decided."""
@@ -232,6 +234,8 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         words += head + steps + tail
     body_instructions, work = _instructions(tuple(body.instructions))
     by_rows = bool(parts) and not lanes_reduced and _sums_wide_rows(group, loops[-1])
+    is_long = len(loops) == 1 or loops[-1].extent >= blocking.LONG_ROW
+    is_long = is_long and not (lanes_reduced or window or group.anchor)
     kernel = LoopKernel(
         len(rows),
         len(reduced),
@@ -244,6 +248,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         body_instructions,
         blocking.most_lanes(loops[-1].extent if len(loops) > 1 and not lanes_reduced else 0),
         by_rows,
+        is_long and _is_chain(body_instructions, operands),
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))
@@ -258,6 +263,16 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
     tasks = blocking.ceil_div(row_count, task[0]) * blocking.ceil_div(column_count, task[1])
     sizes = tuple([loop.extent for loop in loops])
     return Launch(kernel, [*sizes, *task, part, *words], tasks, sizes=sizes)
+
+
+def _is_chain(body: tuple[Instruction, ...], operands: list[Operand]) -> bool:
+    """Whether most of the work is polynomials, one after another, of a few plain arrays."""
+    arrays = [x for x in operands if x.kind in ("memory", "indexed")]
+    return (
+        len(arrays) <= 4
+        and all([x[:2] == ("memory", dtypes.float32) and x.moves[-1] != STRIDED for x in arrays])
+        and any([x.op in _POLYNOMIALS and x.dtype is dtypes.float32 for x in body])
+    )
 
 
 def _sums_wide_rows(group: Group, columns: _Loop) -> bool:
