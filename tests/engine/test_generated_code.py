@@ -133,11 +133,26 @@ def test_the_shapes_of_other_processors_compute_the_same(vector_bytes, masked_by
 
 
 @pytest.mark.parametrize("columns", [256, 257, 287])
-def test_several_vectors_at_a_time_end_with_the_row(columns, guarded, monkeypatch, require_isa):
-    require_isa("avx2")
-    monkeypatch.setattr(settings, "isa", "avx2")
+def test_several_vectors_at_a_time_end_with_the_row(columns, guarded, any_isa):
     x = np.random.default_rng(0).standard_normal((100, 300), "float32")
     y, expected = paddle.to_tensor(x)[:, :columns].tanh(), np.tanh(x[:, :columns])
     total = y.sum(0)
     np.testing.assert_allclose(total.numpy(), expected.sum(0, "float64"), atol=1e-5)
     np.testing.assert_allclose(y.numpy(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("channels, size", [(33, 3), (70, 9), (3, 9)])
+def test_wide_filters_and_large_windows(channels, size, guarded, any_isa, monkeypatch):
+    rng = np.random.default_rng(0)
+    shapes = (3, channels, 11, 12), (channels, 1, size, size)
+    arrays = [rng.integers(-2, 3, shape).astype("float32") for shape in shapes]
+
+    def results():
+        x, w = (paddle.to_tensor(array, stop_gradient=False) for array in arrays)
+        y = paddle.nn.functional.conv2d(x, w, padding=size // 2, groups=channels)
+        z = paddle.nn.functional.max_pool2d(y, size, 1, size // 2)
+        return [t.numpy() for t in (z, *paddle.grad(z.sum(), [x, w]))]
+
+    found = results()
+    monkeypatch.setattr(settings, "exec_mode", "reference")
+    np.testing.assert_equal(found, results())

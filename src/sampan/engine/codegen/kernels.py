@@ -15,6 +15,7 @@ from sampan.engine.ir.dtypes import DType
 # the bad value in CULPRIT. CLOCK is 0, or where to note when each step from FIRST_STEP on ran.
 NO_SHIFT, FAILED, CULPRIT, CLOCK, FIRST_STEP, ARENA, FIRST_BUFFER = range(7)
 SCRATCH_BYTES = 768 << 10  # private to each thread; the arena starts with that of the plan's own
+INTERLEAVED_LANES = 32
 
 # How an operand moves along one loop.
 FIXED, ADJACENT, STRIDED = "0", "1", "s"
@@ -68,7 +69,7 @@ class LoopKernel(NamedTuple):
     body: tuple[Instruction, ...]
     most_lanes: int = 64  # fewer than a register has, for rows that would not fill one
     by_rows: bool = False  # a part's rows are read one by one, and combined in the result's memory
-    interleaved: bool = False  # the body is one long chain, so several vectors at a time may pay
+    interleaved: bool = False  # takes several vectors at a time, since each waits on its own chain
 
 
 def dependences(kernel: LoopKernel) -> list[frozenset[int]]:

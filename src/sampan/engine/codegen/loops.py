@@ -14,6 +14,7 @@ from sampan.engine.codegen.kernels import (
     CULPRIT,
     FAILED,
     FIXED,
+    INTERLEAVED_LANES,
     STRIDED,
     LoopKernel,
     dependences,
@@ -62,8 +63,8 @@ class _Loops:
         self.reduced = list(range(kernel.rows, kernel.rows + kernel.reduced))
         self.lane_loop = kernel.rows + kernel.reduced - kernel.lanes_reduced
         self.lanes = 0 if kernel.narrow else min(w.target.lanes, kernel.most_lanes)
-        if kernel.interleaved and w.target.vector_bytes == 32:  # it gains nothing with AVX-512
-            self.lanes *= 4
+        if kernel.interleaved:
+            self.lanes = min(4 * self.lanes, INTERLEAVED_LANES)
         self.depends = dependences(kernel)
         self.stage: list[int] = []  # how many rounds of reduction come before each value
         for op, _, inputs, _ in kernel.body:

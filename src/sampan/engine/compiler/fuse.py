@@ -113,7 +113,10 @@ def _reducing(node: Node, nest: Nest) -> Reducing | None:
     if node.op not in ("reduce", "scan"):
         return None
     _, axes, window, _, parts, _ = node.attr
-    window = window and math.prod(nest.shape[axis] for axis in axes) <= blocking.MAX_WINDOW
+    if window and math.prod([nest.shape[axis] for axis in axes]) > blocking.MAX_WINDOW:
+        # Vectors run across the channels if those are innermost, and else along the window.
+        kept = [axis for axis in nest.axes if axis not in axes]
+        window = kept[-1:] == [1] and nest.shape[1] >= 4
     return Reducing(tuple([axis in axes for axis in nest.axes]), window, parts)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sampan.engine.codegen.kernels import (
     ADJACENT,
     FIXED,
+    INTERLEAVED_LANES,
     STRIDED,
     Instruction,
     LoopKernel,
@@ -233,14 +234,21 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         operands.append(operand)
         words += head + steps + tail
     body_instructions, work = _instructions(tuple(body.instructions))
+    taps = tuple([loop.extent for loop in reduced]) if window else ()
     by_rows = bool(parts) and not lanes_reduced and _sums_wide_rows(group, loops[-1])
-    is_long = len(loops) == 1 or loops[-1].extent >= blocking.LONG_ROW
-    is_long = is_long and not (lanes_reduced or window or group.anchor)
+    if lanes_reduced or window or group.anchor:
+        interleaved = False
+    elif parts and len(rows) > 1 and _sums_products(group):
+        # A filter's gradient reads each part once for every tap, so that is in cache.
+        by_rows, interleaved = False, loops[-1].extent >= INTERLEAVED_LANES
+    else:
+        is_long = len(loops) == 1 or loops[-1].extent >= blocking.LONG_ROW
+        interleaved = is_long and _is_chain(body_instructions, operands)
     kernel = LoopKernel(
         len(rows),
         len(reduced),
         lanes_reduced,
-        tuple([loop.extent for loop in reduced]) if window else (),
+        taps if math.prod(taps) <= blocking.MAX_WINDOW else (),
         bool(parts),
         loops[-1].extent == 1,
         group.anchor is not None,
@@ -248,7 +256,7 @@ def loop_launch(context: Context, group: Group, tile_width: int = 0) -> Launch:
         body_instructions,
         blocking.most_lanes(loops[-1].extent if len(loops) > 1 and not lanes_reduced else 0),
         by_rows,
-        is_long and _is_chain(body_instructions, operands),
+        interleaved,
     )
     part = blocking.PART_ELEMENTS if lanes_reduced else blocking.PART_ROWS
     row_count, column_count = (math.prod(loop.extent for loop in x) for x in (rows, columns))
@@ -273,6 +281,10 @@ def _is_chain(body: tuple[Instruction, ...], operands: list[Operand]) -> bool:
         and all([x[:2] == ("memory", dtypes.float32) and x.moves[-1] != STRIDED for x in arrays])
         and any([x.op in _POLYNOMIALS and x.dtype is dtypes.float32 for x in body])
     )
+
+
+def _sums_products(group: Group) -> bool:
+    return all([x.attr.rough for x in group.members if x.op == "reduce"])
 
 
 def _sums_wide_rows(group: Group, columns: _Loop) -> bool:
