@@ -194,6 +194,14 @@ def test_casts_keep_the_objects_and_spare_integers(net, exec_mode):
     assert (weight.dtype, net.norm.weight.dtype) == (paddle.bfloat16, paddle.float32)
 
 
+def test_float16_casts_only_where_autocast_has_it(net, run_code):
+    with pytest.warns(UserWarning, match="float16 is off on the CPU"):
+        assert net.float16().fc.weight.dtype == paddle.float32
+    assert net.half().fc.weight.dtype == paddle.float16
+    code = "import paddle; print(paddle.nn.Linear(2, 2).float16().weight.dtype)"
+    assert run_code(code, SAMPAN_VIRTUAL="gpu:1").stdout.strip() == "paddle.float16"
+
+
 def test_changes_to_the_whole_tree(net):
     assert not any(layer.training for layer in net.eval().sublayers(True))
     assert all(layer.training for layer in net.train().sublayers(True))

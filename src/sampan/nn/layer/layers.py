@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -277,7 +278,13 @@ class Layer(State):
         return self._cast_all_but(dtypes.float32, excluded_layers)
 
     def float16(self, excluded_layers: Any = None) -> Self:
-        """Cast to float16, but for layers of the excluded classes (by default, batch norms)."""
+        """Cast to float16, but for layers of the excluded classes (by default, batch norms).
+
+        Like `amp.decorate`, it only warns on the CPU; `half` casts on any device.
+        """
+        if device_of(None).is_host:
+            warnings.warn("float16 is off on the CPU; `half()` casts all the same", stacklevel=2)
+            return self
         return self._cast_all_but(dtypes.float16, excluded_layers)
 
     def bfloat16(self, excluded_layers: Any = None) -> Self:
