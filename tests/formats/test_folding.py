@@ -1,5 +1,6 @@
 """Folding must leave fewer operators, and the same numbers."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 import sampan as paddle
 from sampan import inference
 from sampan.engine import settings
+from sampan.formats.folding import fold
+from sampan.formats.model import Body, Model, Op, Value, Weight, declared
 from sampan.nn import functional as F
 
 RNG = np.random.default_rng(0)
@@ -73,3 +76,19 @@ def test_folding(name, tmp_path, monkeypatch):
     predictor, x = inference.create_predictor(inference.Config(tmp_path)), paddle.to_tensor(X)
     np.testing.assert_allclose(predictor.run([x])[0].numpy(), function(x).numpy(), 1e-5, 2e-5)
     assert Counter(step.operator.type for step in predictor._routine.steps) == Counter(left.split())
+
+
+def test_a_constant_that_is_larger_than_declared_is_not_computed():
+    result = Value(declared([1], paddle.float32))
+    full = Op("full", {"shape": [1 << 24], "value": 0.5, "dtype": paddle.float32}, [result])
+    fold(model := Model(Body([], [full], [result])))
+    assert [op.kind for op in model.body.ops] == ["full"] and not model.weights
+
+
+def test_a_chain_of_constants_cannot_double_for_ever():
+    values = [Value(declared([1 << n], paddle.float32)) for n in range(27)]
+    ops = [Op("concat", {"x": [x, x], "axis": 0}, [y]) for x, y in itertools.pairwise(values)]
+    weights = {values[0]: Weight(array=np.ones(1, "float32"))}
+    fold(model := Model(Body([], ops, values[-1:]), weights=weights))
+    (weight,) = model.weights.values()
+    assert 1 << 16 < weight.array.size <= 1 << 22

@@ -54,6 +54,9 @@ def _varies_only(values: Array, trailing: int) -> bool:
 class _Folder:
     def __init__(self, model: Model) -> None:
         self.weights, self.uses = model.weights, model.body.uses()
+        # For all computed constants together, since a chain of them could double at each link.
+        stored = sum(x.array.size for x in self.weights.values() if x.array is not None)
+        self.room = 8 * stored + 64 * _MOST_NEW_ELEMENTS
 
     def _array(self, x: Any) -> Any:
         weight = self.weights.get(x) if type(x) is Value else None
@@ -82,10 +85,14 @@ class _Folder:
         arrays = [self._array(x) for x in applied.reads]
         if meaning.is_random or meaning.has_effects or any(x is None for x in arrays):
             return False
-        limit = sum(x.size for x in arrays) + _MOST_NEW_ELEMENTS
+        limit = min(sum(x.size for x in arrays) + _MOST_NEW_ELEMENTS, self.room)
         if not all(0 <= x.type.size <= limit for x in applied.writes):
             return False
-        for value, result in zip(applied.writes, applied(*map(upload, arrays)), strict=True):
+        results = applied(*map(upload, arrays))  # recorded only, and the file may have lied
+        if any(x._type.size > limit for x in results):
+            return False
+        for value, result in zip(applied.writes, results, strict=True):
+            self.room -= result._type.size
             value.type = result._type
             self.weights[value] = Weight(False, np.array(host_array(result), order="C"))
         return True
