@@ -11,6 +11,8 @@ import pytest
 
 import sampan as paddle
 from sampan.formats import files
+from sampan.formats.building import Applied
+from sampan.formats.model import Op, Value, declared
 from sampan.launcher import command
 
 STORED = Path(__file__).with_name("stored")
@@ -101,6 +103,13 @@ def test_programs_that_are_wrong(model, change, cause):
     edit(model, change)
     with pytest.raises(ValueError, match=f"model.json': .*{cause}"):
         paddle.jit.load(model)
+
+
+def test_an_empty_tensor_is_no_number():
+    x, empty, y = (Value(declared(shape, paddle.float32)) for shape in ([2], [0], [2]))
+    scale = Op("scale", {"x": x, "scale": empty, "bias": 0.0, "bias_after_scale": True}, [y])
+    with pytest.raises(ValueError, match="takes a number, but is given an empty tensor"):
+        Applied(scale)(paddle.ones([2]), paddle.ones([0]))
 
 
 def test_limits_of_size_and_of_brackets(model):

@@ -41,7 +41,10 @@ def _numbers(given: Any) -> list[Any]:
 def _as_taken(kind: str, given: Any) -> Any:
     if kind not in NUMERIC or given is None:
         return given
-    return _numbers(given)[0] if kind == "number" else _numbers(given)
+    numbers = _numbers(given)
+    if kind == "number" and not numbers:
+        raise ValueError("an operator of the model takes a number, but is given an empty tensor")
+    return numbers[0] if kind == "number" else numbers
 
 
 class Applied:
