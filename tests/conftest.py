@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -11,6 +12,11 @@ import pytest
 from sampan.engine import settings
 from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
+
+
+def pytest_configure():
+    # A shell's background jobs ignore Ctrl-C, and the tests that press it would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
