@@ -167,7 +167,7 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         raise ValueError(f"save: expected a path or a binary file, but got {type(path).__name__}")
     # Waiting work decides whether small operations run in NumPy, which rounds differently. This
     # run and one that resumes from the file must go on from the same state.
-    if not recorder.this_thread.trace.is_busy():
+    if not recorder.interrupts_recording():
         recorder.flush()
     with opened as file:
         if configs.get("use_binary_format"):
