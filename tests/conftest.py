@@ -10,6 +10,7 @@ import guard_pages
 import pytest
 
 from sampan.engine import settings
+from sampan.engine.backends import cpu
 from sampan.engine.codegen.target import target_for
 from sampan.engine.eager import recorder
 
@@ -60,6 +61,19 @@ def exec_mode(request, monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     monkeypatch.setattr(settings, "exec_mode", "compiled")
+
+
+@pytest.fixture
+def plans(compiled, monkeypatch):
+    """The plan of each flush from now on."""
+    seen, executable = [], cpu.executable
+
+    def noting(request):
+        seen.append(executable(request).plan)
+        return executable(request)
+
+    monkeypatch.setattr(cpu, "executable", noting)
+    return seen
 
 
 @pytest.fixture

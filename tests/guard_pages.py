@@ -84,8 +84,8 @@ class _GuardedRun(replay.Run):
         for number, (offset, size) in enumerate(self.regions):
             pages.open(offset, size)
             self.table[FIRST_BUFFER + number] = pages.address + offset
-            if number < len(self.inputs):
-                ctypes.memmove(pages.address + offset, self.inputs[number].address, size)
+            if not len(self.inputs) <= number < len(sizes) - len(plan.kept):
+                ctypes.memmove(pages.address + offset, self.buffers[number].address, size)
                 if number not in plan.overwrites:
                     pages.allow(offset, size, mmap.PROT_READ)
 

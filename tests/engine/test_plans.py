@@ -19,19 +19,6 @@ from sampan.engine.ir.verify import verify
 from sampan.engine.runtime.lru import Cache
 
 
-@pytest.fixture
-def plans(compiled, monkeypatch):
-    """The plan of each flush from now on."""
-    seen, executable = [], cpu.executable
-
-    def noting(request):
-        seen.append(executable(request).plan)
-        return executable(request)
-
-    monkeypatch.setattr(cpu, "executable", noting)
-    return seen
-
-
 def ready(*shape):
     return paddle.to_tensor(np.random.default_rng(0).standard_normal(shape).astype("float32"))
 

@@ -14,7 +14,7 @@ import sampan as paddle
 import sampan.nn.functional as F
 from sampan.engine import settings
 from sampan.engine.codegen import assemble
-from sampan.engine.codegen.kernels import ProductKernel
+from sampan.engine.codegen.kernels import MULTIPLIES, PACKS, ProductKernel
 from sampan.engine.codegen.target import Target
 from sampan.engine.ir import dtypes
 
@@ -73,6 +73,22 @@ def test_convolutions_and_their_gradients(inputs, outputs, stride, dtype, monkey
     found = results()
     monkeypatch.setattr(settings, "exec_mode", "reference")
     np.testing.assert_equal(found, results())
+
+
+@pytest.mark.parametrize("stack, n, k", [((), 83, 247), ((), 7, 2500), ((3,), 300, 33)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_matrix_that_products_share_is_packed_once(stack, n, k, transposed, dtype, plans):
+    y = integers(dtype, *stack, *((n, k) if transposed else (k, n)))
+    xs = [integers(dtype, *stack, m, k) for m in (2, 7, 13, 100)]
+    paddle.device.synchronize()
+    products = [paddle.matmul(x, y, transpose_y=transposed) for x in xs]
+    paddle.device.synchronize()
+    stages = [step.stage for step in plans[-1].steps if step.stage is not None]
+    assert stages == [PACKS, *[MULTIPLIES] * 4]
+    for x, product in zip(xs, products, strict=True):
+        expected = values(x) @ (values(y).swapaxes(-1, -2) if transposed else values(y))
+        expected = values(paddle.to_tensor(expected).astype(dtype))
+        np.testing.assert_array_equal(values(product), expected)
 
 
 AVX512 = Target("x86_64-unknown-linux-gnu", "cooperlake", "", 64, 32, 1, True, True)

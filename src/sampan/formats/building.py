@@ -215,6 +215,7 @@ def weight_tensors(model: Model) -> dict[Value, Tensor]:
         assert weight.array is not None
         tensor = tensors[value] = upload(weight.array)
         tensor.persistable, tensor._name, weight.array = True, value.name or None, None
+        tensor._storage.is_weight = True
         tensor._storage.is_shape = value.type.size <= _MEASURED_ELEMENTS
     return tensors
 

@@ -53,7 +53,7 @@ class _Replay:
         self.inlets = [Storage(x._type) for x in inputs]
         for inlet in self.inlets:
             inlet.place(device)
-        capture = Capture(device)
+        capture = Capture(device, serves=True)
         try:
             results = routine(*(tensor.on_storage(x, x.type) for x in self.inlets))
             self.outlets = [assign(x)._storage for x in results]
@@ -157,7 +157,7 @@ class Predictor:
         trace = this_thread.trace
         if not self._routine.replayable or settings.exec_mode == "reference" or trace.capture:
             results = list(map(assign, self._routine(*inputs)))
-            trace.flush()
+            trace.serve()
             return results
         key = tuple([x._type.shape for x in inputs])
         replay = self._replays.pop(key, None)

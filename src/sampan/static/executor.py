@@ -165,7 +165,10 @@ class _Run:
         read, overwritten = self._held(self.routine.inputs), self._held(self.routine.lasting)
         with self._interpreting():
             self.routine.arrange_weights(self.scope)
-            capture = Capture(self.device)
+            for weight in read.values():
+                if weight is not None:
+                    weight._storage.is_weight = True
+            capture = Capture(self.device, serves=not overwritten)
             try:
                 arguments = [on_storage(storage, storage.type) for _, storage in self.inlets]
                 self.results = self.routine(*arguments, scope=self.scope)

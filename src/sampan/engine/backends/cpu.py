@@ -29,6 +29,7 @@ class Request(NamedTuple):
     tunes_layout: bool
     tiles: int
     unchecked: frozenset[int] = frozenset()
+    weights: tuple[int, ...] = ()  # the inputs that are being served, so their packed forms last
 
     @property
     def nbytes(self) -> int:
@@ -67,7 +68,7 @@ def _planned(request: Request) -> Executable:
     target = target_for(request.isa)
     choose = functools.partial(tuning.choose, request.tiles, target)
     options = Options(target, thread_count(), request.tunes_layout, choose)
-    plan = compile_graph(lowered, len(formats), request.replaces, options)
+    plan = compile_graph(lowered, len(formats), request.replaces, request.weights, options)
     if settings.debug:
         debug.say(f"planned in {(time.perf_counter() - began) * 1e3:.1f} ms")
     return Executable(plan, target, len(inputs), formats)
@@ -107,4 +108,6 @@ def _why_new(request: Request) -> str:
         )
     if (request.tunes_layout, request.tiles) != (closest.tunes_layout, closest.tiles):
         return "the same operations were cached under other tuning settings"
+    if request.weights != closest.weights:
+        return "the same operations were cached, but other inputs were served as weights"
     return "the same operations were cached, but other results of them are still in use"

@@ -105,9 +105,12 @@ class ProductKernel(NamedTuple):
 # a count of axes and an (extent, byte stride) for each, innermost first.
 PRODUCT_WORDS = (
     *("m", "n", "k", "batches", "block_m", "block_n", "block_k", "part_k", "part_bytes"),
-    *("c_in_scratch", "epilogue", "epilogue_args"),
+    *("c_in_scratch", "epilogue", "epilogue_args", "stage", "panel_bytes"),
     *("a_batch", "a_m", "a_k", "b_batch", "b_k", "b_n", "c_batch", "c_m"),
 )
+# The stage: a task packs its block of B and multiplies; or only packs, into C; or B is packed.
+# In the last two, a panel of `panel_bytes` has all of k.
+PACKS_AND_MULTIPLIES, PACKS, MULTIPLIES = range(3)
 MAX_BLOCK_M, MAX_BLOCK_N, MAX_BLOCK_K = 768, 1024, 384  # with `pairs`, k counts those
 PACKED_BYTES = C_BYTES = 256 << 10  # a block of B, and one of C, in the scratch memory
 

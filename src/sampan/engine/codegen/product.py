@@ -3,7 +3,8 @@
 A task computes a block of C. It packs a block of B into panels as wide as the tile of accumulators,
 and runs the tile down the rows of A, which it reads in place: element (m, k) lies at the sum of a
 row's offset and a step's offset, each from a small table. A convolution's window view and a
-transposed matrix are merely other tables.
+transposed matrix are merely other tables. Where B serves many products, one launch of the same
+kernel packs all of it, and theirs only multiply.
 """
 
 from __future__ import annotations
@@ -14,7 +15,10 @@ from sampan.engine.codegen.kernels import (
     MAX_BLOCK_K,
     MAX_BLOCK_M,
     MAX_BLOCK_N,
+    MULTIPLIES,
     PACKED_BYTES,
+    PACKS,
+    PACKS_AND_MULTIPLIES,
     PRODUCT_WORDS,
     ProductKernel,
 )
@@ -65,7 +69,7 @@ class _Product:
         self.width = self.lanes * kernel.vectors  # of a panel, in elements
         self.args, self.table, self.task, scratch = w.parameters
         self.word = {name: w.item(self.args, 9 + i) for i, name in enumerate(PRODUCT_WORDS)}
-        self.packed, self.c_block = scratch, w.offset(scratch, PACKED_BYTES + 4096)
+        self.b_block, self.c_block = scratch, w.offset(scratch, PACKED_BYTES + 4096)
         at, self.tables = PACKED_BYTES + 4096 + C_BYTES, {}
         lengths = {"m": MAX_BLOCK_M, "k": 2 * MAX_BLOCK_K, "n": MAX_BLOCK_N}
         for name in ("a_m", "c_m", "a_k", "b_k", "b_n"):
@@ -105,18 +109,19 @@ class _Product:
         self._repeat_last("b_n", self.columns, self.lanes)
         self._locate_rows(w.offset(c, n0, self.size), m0)
 
+        only_packs = w.compare("eq", at["stage"], PACKS)
         k_begin = w.mul(part, at["part_k"])
         k_end = w.least(w.add(k_begin, at["part_k"]), at["k"])
         with w.loop(k_begin, k_end, at["block_k"]) as k0:
             depth = w.least(at["block_k"], w.sub(k_end, k0))
             self._fill("a_k", k0, depth)
-            self._fill("b_k", k0, depth)
             self.a = Units(w, self.kernel, a, self.tables["a_m"], self.tables["a_k"], depth)
             self.b = Units(w, self.kernel, b, self.tables["b_n"], self.tables["b_k"], depth)
-            # One spare row keeps the panels from falling into the same cache sets.
-            self.panel_bytes = w.mul(w.add(self.b.count, 1), self.width * self.size)
-            pack_columns(self.b, self.columns, self._packed_at)
-            with w.loop(0, self.rows, self.kernel.rows) as m:
+            self._locate_panels(w.select(only_packs, c, b), k0, n0)
+            with w.when(w.compare("ne", at["stage"], MULTIPLIES)):
+                self._fill("b_k", k0, depth)
+                pack_columns(self.b, self.columns, self._packed_at)
+            with w.loop(0, w.select(only_packs, 0, self.rows), self.kernel.rows) as m:
                 self._row_of_tiles(m, w.compare("ne", k0, k_begin))
 
         with w.when(w.compare("ne", at["epilogue"], 0)):
@@ -142,6 +147,16 @@ class _Product:
             w.store(row, w.offset(table, i, 8))
         with w.loop(self.rows, w.add(self.rows, self.kernel.rows)) as i:
             w.store(self.spare_row, w.offset(table, i, 8))
+
+    def _locate_panels(self, whole: Value, k0: Value, n0: Value) -> None:
+        """Find the packed block: in scratch memory, or within the `whole` of a packed B."""
+        w, row_bytes, apart = self.w, self.width * self.size, self.word["panel_bytes"]
+        own = w.compare("eq", self.word["stage"], PACKS_AND_MULTIPLIES)
+        panel = w.offset(whole, w.binary("udiv", n0, self.width), apart)
+        within = w.offset(panel, w.binary("udiv", k0, self.b.span), row_bytes)
+        self.packed = w.select(own, self.b_block, within)
+        # One spare row keeps the panels from falling into the same cache sets.
+        self.panel_bytes = w.select(own, w.mul(w.add(self.b.count, 1), row_bytes), apart)
 
     def _packed_at(self, k: Value, n: Value) -> Value:
         w = self.w

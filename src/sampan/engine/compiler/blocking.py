@@ -88,12 +88,19 @@ def product_lanes(n: int, itemsize: int, target: Target) -> int:
     return min(target.vector_bytes // itemsize, 8 if n <= 8 else 64)
 
 
-class Tiling(NamedTuple):
-    """The tile of accumulators, and the block that one task computes."""
+def product_vectors(n: int, lanes: int, target: Target) -> int:
+    """The vectors across a product's tile."""
+    return min(target.registers // 8, ceil_div(n, lanes))
 
-    rows: int
-    vectors: int
-    lanes: int
+
+def product_rows(vectors: int, target: Target) -> int:
+    """The rows of a product's tile."""
+    return 6 if 8 * vectors + vectors + 1 > target.registers else 8
+
+
+class Tiling(NamedTuple):
+    """The block that one task computes."""
+
     block_m: int
     block_n: int
     block_k: int
@@ -115,14 +122,14 @@ def product_tiling(
     """
     products, m, n, k = sizes
     lanes = product_lanes(n, itemsize, target)
-    vectors = min(target.registers // 8, ceil_div(n, lanes))
-    rows = 6 if 8 * vectors + vectors + 1 > target.registers else 8
+    vectors = product_vectors(n, lanes, target)
+    rows = product_rows(vectors, target)
     width = vectors * lanes
     block_k = round_up(ceil_div(k, ceil_div(k, MAX_BLOCK_K - 64)), 16)
     # Processors with AVX-512 have twice the second-level cache for the block of B to stay in.
     room = PACKED_BYTES if target.vector_bytes > 32 else PACKED_BYTES * 5 // 8
     widest = min(room // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
-    packing_cost = {"n": 4, "k": 10}.get(packing, 24)  # in rows of multiply-adds
+    packing_cost = {"done": 2, "n": 4, "k": 10}.get(packing, 24)  # in rows of multiply-adds
 
     times: dict[tuple[int, int], float] = {}
     heights = _cuts(m, PART_ROWS if by_parts else rows, MAX_BLOCK_M)
@@ -143,7 +150,7 @@ def product_tiling(
     for _ in range(rank):
         times = {block: time for block, time in times.items() if _unlike(block, best)}
         best = min(times, key=times.__getitem__, default=best)
-    return Tiling(rows, vectors, lanes, *best, block_k)
+    return Tiling(*best, block_k)
 
 
 @functools.lru_cache(maxsize=1024)

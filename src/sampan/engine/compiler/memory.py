@@ -34,6 +34,7 @@ class Memory:
 
     blocks: dict[Node, Block] = field(default_factory=dict)
     copies: set[Node] = field(default_factory=set)  # updates that cannot write to their base
+    fresh: list[Block] = field(default_factory=list)  # each is a new buffer
     arena_bytes: int = 0
 
 
@@ -189,11 +190,19 @@ def _pack(blocks: list[Block]) -> int:
     return size
 
 
-def plan_memory(layout: Layout, steps: list[Group], replaced: Mapping[Node, Node]) -> Memory:
-    """Place every stored value. The inputs in `replaced` are not needed after the plan."""
+def plan_memory(
+    layout: Layout,
+    steps: list[Group],
+    replaced: Mapping[Node, Node],
+    further: Mapping[Node, Block] | None = None,
+) -> Memory:
+    """Place every stored value, and `further` blocks. No later plan needs a `replaced` input."""
     planner = _Planner(layout, steps, replaced)
     for number, group in enumerate(steps):
         planner.place(group, number)
-    temporaries = [b for b in planner.holder if b.input is None and not b.is_result]
+    planner.memory.blocks.update(further or {})
+    blocks = dict.fromkeys(planner.memory.blocks.values())
+    planner.memory.fresh = [b for b in blocks if b.input is None and b.is_result]
+    temporaries = [b for b in blocks if b.input is None and not b.is_result]
     planner.memory.arena_bytes = _pack(temporaries)
     return planner.memory

@@ -13,7 +13,8 @@ from sampan.engine.compiler.layout import Access, Layout, Shift, assign_layouts
 from sampan.engine.compiler.loop_launch import Context, copy_launch, loop_launch
 from sampan.engine.compiler.lower import Lowered
 from sampan.engine.compiler.memory import Block, Memory, plan_memory
-from sampan.engine.compiler.plan import Address, HostArray, HostStep, Launch, Plan
+from sampan.engine.compiler.plan import Address, HostArray, HostStep, Kept, Launch, Plan
+from sampan.engine.compiler.prepacking import Packing, choose_packings
 from sampan.engine.compiler.product_launch import product_launch
 from sampan.engine.ir.graph import Node
 
@@ -34,9 +35,8 @@ class _Table:
 
     def __init__(self, memory: Memory, inputs: int, scalars: int) -> None:
         self.blocks = memory.blocks
-        fresh = {b: None for b in memory.blocks.values() if b.is_result and b.input is None}
-        self.fresh = {block: inputs + number for number, block in enumerate(fresh)}
-        self.first_scalar = FIRST_BUFFER + inputs + len(fresh)
+        self.fresh = {block: inputs + number for number, block in enumerate(memory.fresh)}
+        self.first_scalar = FIRST_BUFFER + inputs + len(self.fresh)
         self.first_shift = self.first_scalar + scalars
         self.shifts: dict[Shift, int] = {}
 
@@ -82,21 +82,43 @@ def compile_graph(
     lowered: Lowered,
     scalars: int,
     replaces: Sequence[int],
+    weights: Sequence[int],
     options: Options,
 ) -> Plan:
-    """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1."""
+    """Plan a graph. For each output, `replaces` numbers the input that it supersedes, or is -1.
+
+    The inputs that `weights` numbers are likely to be the same at the next run.
+    """
     graph, inputs, origins = lowered
     layout = assign_layouts(graph, inputs, origins, options.tunes_layout)
     replaced = superseded(layout, replaces)
     inlined = choose_inlined(layout)
     groups = fuse(layout, inlined, replaced)
-    memory = plan_memory(layout, groups, replaced)
+    numbered = list(layout.inputs)
+    unchanged = {numbered[number] for number in weights}.difference(replaced.values())
+    packings = choose_packings(layout, groups, unchanged, options.target)
+    memory = plan_memory(layout, groups, replaced, {x.packed.owner: x.block for x in packings})
+    packing_of = {group: packing for packing in packings for group in packing.groups}
 
     def product(context: Context, group: Group) -> list[Launch]:
-        where = (context, group, options.target, options.threads)
-        return [options.choose(lambda rank: product_launch(*where, rank))]
+        packed, steps = None, []
+        if packing := packing_of.get(group):
+            packed = context.address(packing.packed)
+            if group is packing.groups[0] and not packing.block.is_result:
+                steps.append(packing.packer.launch(context.address(packing.source), packed))
+        where = (context, group, packed, options.target, options.threads)
+        return [*steps, options.choose(lambda rank: product_launch(*where, rank))]
 
-    return write_plan(layout, inlined, groups, memory, scalars, product)
+    plan = write_plan(layout, inlined, groups, memory, scalars, product)
+    plan.kept = [_kept(x) for x in packings if x.block.is_result]
+    return plan
+
+
+def _kept(packing: Packing) -> Kept:
+    weight, view, _ = packing.source
+    source = FIRST_BUFFER, view.offset * weight.dtype.itemsize, NO_SHIFT
+    launch = packing.packer.launch(source, (FIRST_BUFFER + 1, 0, NO_SHIFT))
+    return Kept(weight.attr, launch)
 
 
 def superseded(layout: Layout, replaces: Sequence[int]) -> dict[Node, Node]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sampan.engine.codegen.kernels import Kernel
+from sampan.engine.codegen.kernels import PRODUCT_WORDS, Kernel, ProductKernel
 from sampan.engine.compiler.layout import Shift
 from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import Failure, HostCall
@@ -22,6 +22,12 @@ class Launch(NamedTuple):
     tasks: int
     epilogue: Kernel | None = None
     sizes: tuple[int, ...] = ()  # for people to read
+
+    @property
+    def stage(self) -> int | None:
+        """What a product kernel is to do; None for a loop kernel."""
+        is_product = isinstance(self.kernel, ProductKernel)
+        return self.args[9 + PRODUCT_WORDS.index("stage")] if is_product else None
 
 
 class HostArray(NamedTuple):
@@ -40,6 +46,13 @@ class HostStep(NamedTuple):
     outputs: dict[int, HostArray]
 
 
+class Kept(NamedTuple):
+    """An input's packed form, which outlasts a run."""
+
+    input: int
+    packing: Launch  # for a plan with just that input and one new buffer
+
+
 @dataclass
 class Plan:
     """After its fixed words, a run's table has the inputs, new buffers, scalars and shifts."""
@@ -52,3 +65,4 @@ class Plan:
     overwrites: list[int]  # the inputs whose buffers are written to
     checks: list[tuple[Failure, bool]]  # and whether the value that each looks at is a float
     positions: list[int]  # for each step, that of the operation which it mostly stands for
+    kept: list[Kept] = field(default_factory=list)  # which are the last of the new buffers

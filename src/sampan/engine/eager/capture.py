@@ -29,13 +29,14 @@ _opening = threading.RLock()  # the garbage collector may end a capture at any p
 class Segment:
     """Operations of one stream with no event among them: one plan, and one native call."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, serves: bool) -> None:
         waiting = trace.waiting()
         self.stream, self.code, self.lines = trace.stream, tuple(trace.code), trace.lines
         self.inputs, self.outputs = list(trace.inputs), list(waiting)
         self.refs = tuple(waiting.values())
         self.replaces = tuple(trace.inputs.get(s, (-1, -1))[1] for s in waiting)
         self.scalars, self.waits = trace.scalars, trace.waits
+        self.weights = trace.served_weights() if serves else ()
         self.live = [(i, x) for i, x in enumerate(self.scalars) if isinstance(x, Live)]
         self.backend = backend_of(self.stream.device)
         self._plans: dict[tuple[Any, ...], Any] = {}
@@ -51,7 +52,7 @@ class Segment:
         if found is None:
             each = iter(key[2:])
             code = tuple([x if x[0] else (None, x[1], next(each)) for x in self.code])
-            request = cpu.Request(code, self.refs, replaces, *switches)
+            request = cpu.Request(code, self.refs, replaces, *switches, weights=self.weights)
             with this_thread.trace.lock:  # which a fork waits for, since compiling takes locks
                 found = self._plans[key] = self.backend.executable(request, self.stream.device)
         return found
@@ -169,8 +170,11 @@ class Recording:
 class Capture:
     """An open capture: of this thread's work, or of every thread's."""
 
-    def __init__(self, device: Device | None = None, all_threads: bool = False) -> None:
+    def __init__(
+        self, device: Device | None = None, all_threads: bool = False, serves: bool = False
+    ) -> None:
         self.device, self.all_threads = device or devices.current, all_threads
+        self.serves = serves  # as a trace does
         self.origin = ordering.current_stream(self.device)
         self.checker = Checker()  # for races inside the graph
         self.refusal: str | None = None
@@ -204,7 +208,7 @@ class Capture:
 
     def take(self, trace: Trace) -> None:
         """Keep a trace's list for replay."""
-        self._items.append(segment := Segment(trace))
+        self._items.append(segment := Segment(trace, self.serves))
         error = RuntimeError("this tensor was made during a capture, and no replay has computed it")
         trace.discard(error, segment.outputs)
 

@@ -224,6 +224,8 @@ def rebind(target: Tensor, source: Tensor) -> None:
     """Make `target` another name for `source`'s memory and type; its old views keep the old."""
     target._storage, target._type, target._view = source._storage, source._type, source._view
     target._base, target._base_version = None, source._storage.version
+    if target.persistable:
+        target._storage.is_weight = True
 
 
 def prefer_layout(weight: Tensor, order: Order) -> None:

@@ -143,6 +143,7 @@ class Trace:
         self.overwritten: list[tuple[int, weakref.ref[Storage], int]] = []  # when, what, from
         self.lines: dict[int, str] = {}  # where the user asked for some of the operations
         self.waits = False  # the work may fail or uses exported memory, so it is not deferred
+        self.serves = False  # it is inference, after which the weights are likely to stay
         self.uploaded = 0
         self.limit = MAX_OPERATIONS
         self.launch: Callable[[], None] | None = None  # of the list, once that is under way
@@ -220,6 +221,18 @@ class Trace:
         """Launch all that was recorded, for the results that can still be reached."""
         if self.capture is None:
             self.cut()
+
+    def serve(self) -> None:
+        """`flush`, at the end of a pass through a model that no training step is part of."""
+        if self.capture is None and self.code:
+            self.serves = True
+        self.flush()
+
+    def served_weights(self) -> tuple[int, ...]:
+        """The numbers of the inputs whose packed forms are worth keeping, if the list `serves`."""
+        if self.stream.device is not CPU:
+            return ()
+        return tuple([at[1] for s, at in self.inputs.items() if s.is_weight and not s.exported])
 
     def cut(self) -> None:
         """End the list: launch it, or hand it to the capture."""

@@ -30,6 +30,7 @@ class Storage:
     roams = False  # made inside Sampan from no tensor, so it may join any device's work
     wish: Order | None = None  # asked of `prefer_layout` while a program was built
     arranged: tuple[Order, Order | None] | None = None  # last asked of `prefer_layout`, and given
+    is_weight = False  # a parameter's, or a loaded model's
     is_shape = False  # holds extents, which are the same at each replay
     exported = False  # others know the address: never move the data, nor defer work on it
     error: Exception | None = None  # why the value was never computed
@@ -139,6 +140,7 @@ class Storage:
         if self.buffer is None or self.buffer.reads:
             self.hold(allocate(size_class(self.type.nbytes), self.device), None, None)
         self.host()[...] = array
+        self.memory().packed = None
 
     def _for_upload(self, array: Array) -> Array:
         self.order = None

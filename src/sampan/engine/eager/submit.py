@@ -80,7 +80,8 @@ def _prepared(
     ]
     refs = tuple(waiting.values())
     switches = (settings.isa, settings.tunes_layout, settings.tiles)
-    request = cpu.Request(tuple(code), refs, tuple(replaces), *switches, unchecked)
+    weights = trace.served_weights() if trace.serves else ()
+    request = cpu.Request(tuple(code), refs, tuple(replaces), *switches, unchecked, weights)
     stream = trace.stream
     backend = backend_of(stream.device)
     plan = backend.executable(request, stream.device)

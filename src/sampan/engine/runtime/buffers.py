@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Buffer:
 
     written: Ticket | None = None  # stamps, if a stream has used it behind the host
     reads: dict[Stream, Ticket] | None = None
+    packed: dict[Hashable, Buffer] | None = None  # forms of it for products; a write drops them
     is_remote = False
 
     def __init__(self, memory: Array, address: int, device: Device = CPU) -> None:

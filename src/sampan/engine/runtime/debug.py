@@ -6,7 +6,13 @@ import math
 import sys
 from collections.abc import Sequence
 
-from sampan.engine.codegen.kernels import Kernel, ProductKernel
+from sampan.engine.codegen.kernels import (
+    MULTIPLIES,
+    PACKS,
+    PACKS_AND_MULTIPLIES,
+    Kernel,
+    ProductKernel,
+)
 from sampan.engine.compiler.plan import HostStep, Launch
 
 _QUIET = ("load", "store", "const", "cast")
@@ -32,7 +38,12 @@ def step_name(step: Launch | HostStep) -> str:
         return f"{step.call.name} (host)"
     if not isinstance(step, Launch):
         return str(step)  # a GPU's
-    name = f"{kernel_name(step.kernel)} [{'x'.join(map(str, step.sizes))}]"
+    what = kernel_name(step.kernel)
+    if step.stage == PACKS:
+        what = "packing for products"
+    elif step.stage == MULTIPLIES:
+        what = f"{what.rpartition(' ')[0]} packed"
+    name = f"{what} [{'x'.join(map(str, step.sizes))}]"
     return name if step.epilogue is None else f"{name}, then {kernel_name(step.epilogue)}"
 
 
@@ -41,7 +52,7 @@ def report_times(steps: Sequence[Launch | HostStep], seconds: Sequence[float]) -
     lines = [f"ran {len(steps)} steps in {sum(seconds) * 1e3:.3f} ms"]
     for step, time in zip(steps, seconds, strict=True):
         rate = ""
-        if isinstance(step, Launch) and isinstance(step.kernel, ProductKernel) and time:
+        if isinstance(step, Launch) and step.stage in (PACKS_AND_MULTIPLIES, MULTIPLIES) and time:
             rate = f"{2e-9 * math.prod(step.sizes) / time:.0f} GFLOP/s"
         lines.append(f"{time * 1e6:10.1f} us {rate:>12}  {step_name(step)}")
     say("\n".join(lines))

@@ -20,16 +20,18 @@ from sampan.engine.codegen.kernels import (
     FAILED,
     FIRST_BUFFER,
     PRODUCT_WORDS,
+    SCRATCH_BYTES,
     ProductKernel,
 )
 from sampan.engine.codegen.scheduler import STEP_WORDS
 from sampan.engine.codegen.target import Target
-from sampan.engine.compiler.plan import HostArray, HostStep, Launch, Plan
+from sampan.engine.compiler.plan import HostArray, HostStep, Kept, Launch, Plan
 from sampan.engine.ir.views import Order, View, physical_offset
 from sampan.engine.runtime import debug, timeline
 from sampan.engine.runtime.buffers import Arena, Array, Buffer, allocate, size_class, strided
+from sampan.engine.runtime.devices import CPU
 from sampan.engine.runtime.loader import library
-from sampan.engine.runtime.streams import Stream, Ticket
+from sampan.engine.runtime.streams import Stream, Ticket, default_stream
 from sampan.engine.runtime.threads import pool
 
 STRETCH_WORK = 1 << 27  # elements, or about 50 ms, after which Python may take a signal
@@ -103,8 +105,11 @@ class Executable:
 
     def __init__(self, plan: Plan, target: Target, inputs: int, scalar_formats: str) -> None:
         self.plan = plan
-        self.sizes = [size_class(nbytes) for nbytes in plan.new_buffers]
-        addresses = FIRST_BUFFER + inputs + len(self.sizes)
+        made = len(plan.new_buffers) - len(plan.kept)
+        self.sizes = [size_class(nbytes) for nbytes in plan.new_buffers[:made]]
+        pairs = zip(plan.kept, plan.new_buffers[made:], strict=True)
+        self.forms = [_PackedForm(kept, nbytes, target) for kept, nbytes in pairs]
+        addresses = FIRST_BUFFER + inputs + len(plan.new_buffers)
         self.packer = struct.Struct(f"={addresses}q{scalar_formats}{len(plan.shifts)}q")
         self.table_type = ctypes.c_int64 * (self.packer.size // 8)
         self.libraries: list[Any] = []  # which keeps them loaded
@@ -139,6 +144,34 @@ class Executable:
         return self.libraries[-1]["kernel"]
 
 
+class _PackedForm:
+    """Finds the packed form of a weight, which all plans share, or makes it on this thread."""
+
+    def __init__(self, kept: Kept, nbytes: int, target: Target) -> None:
+        (self.input, self.launch), self.nbytes, self.target = kept, nbytes, target
+        self.key = f"{target} {self.launch}"  # text, whose hash is not worked out at every run
+
+    @functools.cached_property
+    def _code(self) -> Executable:
+        plan = Plan([self.launch], [self.nbytes], [], [], SCRATCH_BYTES, [], [], [0])
+        return Executable(plan, self.target, 1, "")
+
+    def among(self, inputs: list[Buffer]) -> Buffer:
+        weight = inputs[self.input]
+        # Taken before the weight is read, so that a write meanwhile drops what is added here.
+        forms = weight.packed
+        if forms is None:
+            forms = weight.packed = {}
+        if self.key not in forms:
+            if weight.written is not None:
+                weight.written.wait()
+            stream = default_stream(CPU)
+            run = Run(self._code, [weight], (), stream, {}, True)
+            run.finish(stream.first_board)
+            forms[self.key] = run.new_buffers[0]
+        return forms[self.key]
+
+
 class Run:
     """One run of a plan, for `Stream.launch`.
 
@@ -161,6 +194,8 @@ class Run:
         self.code, self.inputs, self.lines, plan = code, inputs, lines, code.plan
         self.deferred = not (stream.inline or waits or code.has_host_steps or settings.debug)
         self.new_buffers = [allocate(size, stream.device) for size in code.sizes]
+        if code.forms:
+            self.new_buffers += [form.among(inputs) for form in code.forms]
         # A host step may run Sampan itself, so a plan that has one takes an arena of its own.
         arena = stream.arena if self.deferred else Arena() if code.has_host_steps else thread_arena
         self.arena = arena.reserve(plan.arena_bytes)
@@ -191,6 +226,8 @@ class Run:
 
     def results(self) -> list[tuple[Buffer, Order | None]]:
         """The outputs, each with its layout. A superseded input's buffer may be among them."""
+        for number in self.code.plan.overwrites:
+            self.inputs[number].packed = None
         return [(self.buffers[number], order) for number, order in self.code.plan.outputs]
 
     def finish(self, board: int) -> None:

@@ -130,7 +130,7 @@ class Layer(State):
         # No optimizer step will end this piece of work, and equal cuts make plans reusable.
         trace = this_thread.trace
         if not trace.grad_enabled:
-            trace.flush()
+            trace.serve()
         return outputs
 
     def _call_with_hooks(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
