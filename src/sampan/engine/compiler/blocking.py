@@ -1,7 +1,7 @@
 """How work is cut into parts, blocks and tasks.
 
-Parts, and the blocks of a summed axis, set the order of additions, so they follow from shapes
-alone. The rest only decides who computes what, and may look at the number of threads.
+Parts, and the blocks of a summed axis, set the order of additions, so they follow from shapes and
+layouts alone. The rest only decides who computes what, and may look at the number of threads.
 """
 
 from __future__ import annotations
@@ -111,6 +111,7 @@ def product_tiling(
     sizes: tuple[int, int, int, int],
     itemsize: int,
     packing: str,
+    far_steps: bool,
     by_parts: bool,
     target: Target,
     threads: int,
@@ -118,6 +119,7 @@ def product_tiling(
 ) -> Tiling:
     """The tiling with the least estimated time for (independent products, m, n, k).
 
+    With `far_steps`, A's elements along k lie in different cache lines, as in a weight's gradient.
     Each further `rank` is the best whose block is unlike the earlier ones', while there is any.
     """
     products, m, n, k = sizes
@@ -125,7 +127,9 @@ def product_tiling(
     vectors = product_vectors(n, lanes, target)
     rows = product_rows(vectors, target)
     width = vectors * lanes
-    block_k = round_up(ceil_div(k, ceil_div(k, MAX_BLOCK_K - 64)), 16)
+    # Such an A is dear to read, so its blocks are wide, and shallow enough for the first cache.
+    deepest, reading_cost = (128, 64) if far_steps else (MAX_BLOCK_K - 64, 6)  # the cost in columns
+    block_k = round_up(ceil_div(k, ceil_div(k, deepest)), 16)
     # Processors with AVX-512 have twice the second-level cache for the block of B to stay in.
     room = PACKED_BYTES if target.vector_bytes > 32 else PACKED_BYTES * 5 // 8
     widest = min(room // ((block_k + 1) * itemsize), MAX_BLOCK_N) // width * width
@@ -139,10 +143,11 @@ def product_tiling(
             if block_m > highest:
                 continue
             tasks = products * down * across
-            total: float = products * (m + packing_cost * down) * (n + 6 * across) * (k + 16)
-            total += 20_000 * tasks
+            total: float = products * (m + packing_cost * down) * (n + reading_cost * across)
+            total = total * (k + 16) + 20_000 * tasks
             if threads > 1 and tasks > 1:
-                one = (min(block_m, m) + packing_cost) * (min(block_n, n) + 6) * (k + 16) + 20_000
+                one = (min(block_m, m) + packing_cost) * (min(block_n, n) + reading_cost)
+                one = one * (k + 16) + 20_000
                 rounds = min(-(-tasks // threads), total / one / threads + 0.5)
                 total = (max(rounds, 1) + 0.3) * one + 40_000  # threads never finish together
             times[block_m, block_n] = total

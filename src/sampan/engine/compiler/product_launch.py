@@ -28,6 +28,7 @@ from sampan.engine.ir.types import Shape
 from sampan.engine.ir.views import View
 
 _WALKS = [name for name in PRODUCT_WORDS if name[1:] in ("_batch", "_m", "_n", "_k")]
+_FAR_BYTES = 256  # between A's elements along k
 _PACKING_BLOCK = 256  # steps and columns of B, for a task that only packs
 
 Walk = list[tuple[int, int]]
@@ -98,7 +99,7 @@ def _copying(kernel: ProductKernel, steps: Walk, block_n: int) -> str:
     if not kernel.dtype.is_half:
         # Far steps miss caches, and a copy serves every panel.
         apart = abs(step) * kernel.dtype.itemsize
-        return "m" if apart >= 256 and (panels >= 4 or apart * panels >= 2048) else ""
+        return "m" if apart >= _FAR_BYTES and (panels >= 4 or apart * panels >= 2048) else ""
     if kernel.pairs and step == 1 and run % 2 == 0:
         return ""
     return "k" if _comes_in_runs(steps, kernel.most_lanes << kernel.pairs) else "m"
@@ -148,7 +149,8 @@ def _geometry(
     depth, products = blocking.part_depth(k, parts), batches * max(parts, 1)
     sizes = (products, m, n, blocking.ceil_div(min(depth, k), 1 + kernel.pairs))
     packing = "done" if is_packed else kernel.packing
-    tiling = blocking.product_tiling(sizes, itemsize, packing, by_parts, target, threads, rank)
+    far = abs(walks["a_k"][0][1]) * itemsize >= _FAR_BYTES
+    tiling = blocking.product_tiling(sizes, itemsize, packing, far, by_parts, target, threads, rank)
     words = {
         "m": m,
         "n": n,
