@@ -220,8 +220,8 @@ def test_replays_train_as_dynamic_mode_does(make, captures_step):
 def memory_plans(monkeypatch):
     plans, plan_memory = [], pipeline.plan_memory
 
-    def watched(layout, steps, replaced):
-        plans.append((steps, memory := plan_memory(layout, steps, replaced)))
+    def watched(layout, steps, *rest):
+        plans.append((steps, memory := plan_memory(layout, steps, *rest)))
         return memory
 
     monkeypatch.setattr(pipeline, "plan_memory", watched)

@@ -26,6 +26,7 @@ from sampan.engine.ir.dtypes import DType
 from sampan.engine.ir.graph import const_value
 
 _ROWS_AHEAD = 4
+_LOOKUPS_AHEAD = 24
 _SLIDE = 64  # windows for each load of the weights
 _EFFECTS = ("store", "scatter", "check")
 _COMBINING = ("reduce", "scan")
@@ -329,6 +330,7 @@ class _Loops:
         if op == "load":
             return self._load(scope, attr)
         if op == "gather":
+            self._fetch_row_ahead(scope, attr, inputs[0])
             return from_memory(self.w, self._gather(scope, attr, operands[0]), dtype)
         return arithmetic.apply(self.w, op, operands, self.body[inputs[-1]].dtype, dtype)
 
@@ -423,6 +425,21 @@ class _Loops:
                 self.w.offset(address, _ROWS_AHEAD, self.strides[operand][len(moves) - 2])
             )
 
+    def _fetch_row_ahead(self, scope: _Scope, operand: int, index: int) -> None:
+        """A large table's rows are seldom in cache, but later indices tell which are wanted."""
+        w, (op, _, _, source), loops = self.w, self.body[index], self.depends[index]
+        is_listed = op == "load" and self.kernel.operands[source].kind == "memory"
+        if not (is_listed and loops) or scope.values[index].lanes:
+            return
+        loop, distance = min(loops), _LOOKUPS_AHEAD if len(loops) == 1 else 1
+        counter = w.least(w.add(scope.counters[loop], distance), w.sub(self.extents[loop], 1))
+        later = scope.inside([(loop, counter)])
+        row = self._chosen(operand, self._load(later, source), self._position(later, operand))
+        w.prefetch(row)
+        if scope.count is not None:
+            size = self.kernel.operands[operand].dtype.itemsize
+            w.prefetch(w.offset(row, w.sub(scope.count, 1), size))
+
     def _chosen(self, operand: int, index: Value, address: Value) -> Value:
         """Where an index points. A bad one, which a check reports, must still stay in bounds."""
         stride, extent = self.indexed[operand]
@@ -453,6 +470,7 @@ class _Loops:
             self._write(scope, attr, position, x)
         elif op == "scatter":
             operand, kind = attr
+            self._fetch_row_ahead(scope, operand, inputs[0])
             address = self._chosen(operand, scope.values[inputs[0]], self._position(scope, operand))
             if kind != "set":
                 before = from_memory(w, self._read(scope, operand, address), dtype)

@@ -11,20 +11,16 @@ from sampan.engine.eager.tensor import Tensor, host_array, on_storage
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops import indexing
 from sampan.engine.ops.creation import zeros_like
-from sampan.engine.ops.elementwise import add, divide, equal, multiply, subtract, where
-from sampan.engine.ops.movement import concat, reshape, unsqueeze
-
-# The ids were checked when the gradient was made. Another check, after a table's update, would
-# keep that update from being made in place.
-_CHECKED = indexing.ROWS._replace(checks=False)
+from sampan.engine.ops.elementwise import add, divide, multiply, subtract
+from sampan.engine.ops.movement import concat, reshape
 
 
 def _take(x: Tensor, ids: Tensor) -> Tensor:
-    return indexing.take(x, ids, axis=0, bounds=_CHECKED)
+    return indexing.take(x, ids, axis=0, bounds=indexing.CHECKED_ROWS)
 
 
 def _put(x: Tensor, ids: Tensor, values: Tensor, combine: str) -> Tensor:
-    return indexing.put(x, ids, values, axis=0, combine=combine, bounds=_CHECKED)
+    return indexing.put(x, ids, values, axis=0, combine=combine, bounds=indexing.CHECKED_ROWS)
 
 
 def _dense(x: Any) -> Any:
@@ -79,10 +75,9 @@ class RowGradient(Tensor):
 
     def replaced_in(self, table: Tensor, rows: Tensor) -> Tensor:
         """`table` with new `rows_of` it, which agree where ids do. The padding row stays."""
-        if self.padding is not None:
-            padded = equal(unsqueeze(self.ids, axes=(-1,)), self.padding)
-            rows = where(padded, self.rows_of(table), rows)
-        return _put(table, self.ids, rows, "set")
+        if self.padding is None:
+            return _put(table, self.ids, rows, "set")
+        return indexing.with_rows(table, self.ids, rows, padding=self.padding)
 
     def to_dense(self) -> Tensor:
         """The gradient in the table's shape."""
@@ -135,8 +130,9 @@ class RowGradient(Tensor):
 
 def _row_gradient(g: Tensor, ids: Tensor, table_like: TensorType, padding: int | None) -> Tensor:
     values = reshape(indexing.without_padding(g, ids, padding), shape=(-1, table_like.shape[1]))
+    ids = reshape(ids, shape=(-1,))
     ids = indexing.checked_index(ids, table_like, axis=0, bounds=indexing.ROWS)
-    return RowGradient(values, reshape(ids, shape=(-1,)), table_like, padding)
+    return RowGradient(values, ids, table_like, padding)
 
 
 indexing.sparse_embedding.derive(table=_row_gradient)

@@ -246,6 +246,19 @@ def embedding(ids: Node, table: Node, *, padding: int | None) -> Node:
 sparse_embedding = Operation("sparse_embedding", _infer_embedding, embedding.lower, widens=False)
 
 
+# For ids that were checked when a gradient was made. Another check, after a table's update, would
+# keep that update from being made in place.
+CHECKED_ROWS = ROWS._replace(checks=False)
+
+
+@operation(lambda table, ids, rows, *, padding: rules.same_type(table), widens=False)
+def with_rows(table: Node, ids: Node, rows: Node, *, padding: int) -> Node:
+    """An optimizer's write: `table` with new `rows` at checked `ids`, but for the row `padding`."""
+    padded = build.reshape(ids, (ids.size, 1)).eq(padding)
+    rows = build.select(padded, _take(table, ids, 0), rows.cast(table.dtype))
+    return put.lower(table, ids, rows, axis=0, combine="set", bounds=CHECKED_ROWS)
+
+
 def without_padding(g: Value, ids: Value, padding: int | None) -> Value:
     """The gradient of looked-up rows, with zeros for the row `padding`."""
     return g if padding is None else where(equal(unsqueeze(ids, axes=(-1,)), padding), 0, g)
