@@ -164,7 +164,7 @@ class Trace:
         self.values = inputs + sum([len(signature.results) for signature in signatures])
         del self.scalars[sum([len(signature.numbers) for signature in signatures]) :]
         del self.buffers[inputs:]
-        self.inputs = {s: place for s, place in self.inputs.items() if place[1] < inputs}
+        self.inputs = {s: place for s, place in self.inputs.copy().items() if place[1] < inputs}
 
     def take_back(self, writes: int) -> None:
         """Undo all but the first so many calls of `overwrite`."""
@@ -232,7 +232,8 @@ class Trace:
         """The numbers of the inputs whose packed forms are worth keeping, if the list `serves`."""
         if self.stream.device is not CPU:
             return ()
-        return tuple([at[1] for s, at in self.inputs.items() if s.is_weight and not s.exported])
+        inputs = self.inputs.copy()  # from which another thread's write may take one
+        return tuple([at[1] for s, at in inputs.items() if s.is_weight and not s.exported])
 
     def cut(self) -> None:
         """End the list: launch it, or hand it to the capture."""
