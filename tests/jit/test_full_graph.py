@@ -201,9 +201,9 @@ def reads_an_outer_value(x):
     return x * float(OUTER)
 
 
-def breaks(x):
+def leaves(x):
     while x.sum() > 0:
-        break
+        return x
 
 
 def appends(x, seen=[]):
@@ -220,7 +220,7 @@ def opts_out(x): return x if x.sum() > 0 else -x  # fmt: skip
 
 
 @pytest.mark.parametrize(
-    "function", [reads_a_value, reads_an_outer_value, breaks, appends, returns_text, opts_out]
+    "function", [reads_a_value, reads_an_outer_value, leaves, appends, returns_text, opts_out]
 )
 def test_what_cannot_be_converted_is_refused_at_its_line(function):
     line = function.__code__.co_firstlineno + 1

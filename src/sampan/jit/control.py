@@ -27,6 +27,7 @@ from sampan.tensor.postponing import NotYetKnown, tracer
 Block = Callable[[], Any]
 
 _UNSET = object()
+_MOST_UNROLLED = 1000  # turns of a `for` that a tensor may break off; its items may never end
 _DEPTH = 3  # of the containers and attributes in which a branch's side effects are looked for
 
 
@@ -274,6 +275,16 @@ def _traced_loop(going: Tensor, test: Block, body: Block, live: Sequence[str]) -
 
     _, *tensors = crossing.settled(build)
     variables.write(before | crossing.values(tensors))
+
+
+turns = enumerate
+
+
+def has_stopped(stopped: Any, turn: int) -> bool:
+    """Whether a `for` has surely met its `break`."""
+    if _is_traced(stopped) and turn >= _MOST_UNROLLED:
+        raise _refusal(user_line(), f"it may break off a `for` of over {_MOST_UNROLLED} items")
+    return stopped is True
 
 
 def bounds(*arguments: Any) -> tuple[Any, tuple[Any, Any]]:

@@ -2,7 +2,7 @@
 
 Bodies become inner functions that share their variables with `nonlocal`, so the new code does what
 the old one did whenever a condition is a Python value. A statement that cannot be moved into a
-function (it has a `break`, say) stays as it is, and is refused if its condition is a tensor.
+function (it has a `yield`, say) stays as it is, and is refused if its condition is a tensor.
 """
 
 from __future__ import annotations
@@ -12,91 +12,28 @@ import copy
 import functools
 import itertools
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-_CONTROL = "_sampan_control_"
+from sampan.jit.loop_exits import without_jumps
+from sampan.jit.syntax import (
+    CONTROL,
+    IMMOVABLE,
+    SCOPES,
+    always_returns,
+    assigned_in,
+    control_call,
+    delayed,
+    has,
+    jumps,
+    may_leave,
+    placed,
+    read_in,
+    walk,
+)
+
 _MEASURES = ("float", "int", "len", "max", "min", "sqrt", "math.sqrt")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
-_IMMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
-
-
-def _walk(nodes: Iterable[ast.AST], closed: tuple[type, ...] = _SCOPES) -> Iterator[Any]:
-    """Nodes and their descendants, but not the insides of the `closed` kinds."""
-    for node in nodes:
-        yield node
-        if not isinstance(node, closed):
-            yield from _walk(ast.iter_child_nodes(node), closed)
-
-
-def _has(nodes: Iterable[ast.AST], *kinds: type) -> bool:
-    return any(isinstance(node, kinds) for node in _walk(nodes))
-
-
-def _jumps(block: list[ast.stmt]) -> bool:
-    """Whether a block has a `break` or `continue` of a loop around it."""
-    for node in _walk(block, (*_SCOPES, ast.For, ast.While)):
-        if isinstance(node, ast.Break | ast.Continue):
-            return True
-        if isinstance(node, ast.For | ast.While) and _jumps(node.orelse):
-            return True
-    return False
-
-
-def _may_leave(block: list[ast.stmt]) -> bool:
-    return _has(block, ast.Return) or _jumps(block)
-
-
-def _assigned(block: Iterable[ast.AST]) -> set[str]:
-    names = set()
-    for node in _walk(block):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-        elif isinstance(node, ast.alias):
-            names.add((node.asname or node.name).partition(".")[0])
-        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
-            names.add(name)
-    return names
-
-
-def _read(nodes: Iterable[ast.AST]) -> set[str]:
-    names = set()
-    for node in _walk(nodes, ()):
-        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            names.add(node.target.id)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-    return names
-
-
-def _returns(block: list[ast.stmt]) -> bool:
-    """Whether every path through a block leaves the function."""
-    last = block[-1] if block else None
-    if isinstance(last, ast.If):
-        return _returns(last.body) and _returns(last.orelse)
-    return isinstance(last, ast.Return | ast.Raise)
-
-
-def _placed(code: str, origin: ast.AST) -> Any:
-    """A statement, as if it were written at the start of `origin`."""
-    statement = ast.parse(code).body[0]
-    for node in _walk([statement], ()):
-        node.lineno = node.end_lineno = origin.lineno  # type: ignore[attr-defined]
-        node.col_offset = node.end_col_offset = 0
-    return statement
-
-
-def _call(helper: str, origin: ast.AST, *arguments: ast.expr) -> ast.Call:
-    call: ast.Call = _placed(f"{_CONTROL}.{helper}()", origin).value
-    call.args = list(arguments)
-    return call
-
-
-def _delayed(expression: ast.expr) -> ast.Lambda:
-    function: ast.Lambda = _placed("lambda: 0", expression).value
-    function.body = expression
-    return function
 
 
 class _Expressions(ast.NodeTransformer):
@@ -122,7 +59,9 @@ class _Expressions(ast.NodeTransformer):
     def _insisting(self, node: ast.Assert | ast.If, wanted: bool) -> ast.AST:
         source = ast.unparse(node.test)
         self.generic_visit(node)
-        node.test = _call("insist", node, node.test, ast.Constant(wanted), ast.Constant(source))
+        node.test = control_call(
+            "insist", node, node.test, ast.Constant(wanted), ast.Constant(source)
+        )
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
@@ -131,7 +70,7 @@ class _Expressions(ast.NodeTransformer):
     def visit_If(self, node: ast.If) -> ast.AST:
         """One that raises on one side is an assertion."""
         then, otherwise = (
-            any(isinstance(x, ast.Raise) for x in arm) and not _may_leave(arm)
+            any(isinstance(x, ast.Raise) for x in arm) and not may_leave(arm)
             for arm in (node.body, node.orelse)
         )
         return self._insisting(node, otherwise) if then != otherwise else self.generic_visit(node)
@@ -143,10 +82,10 @@ class _Expressions(ast.NodeTransformer):
         if not isinstance(call, ast.Call) or getattr(call.func, "id", "") != "range":
             return node
         count, limits = (f"_sampan_{name}_{node.lineno}" for name in ("count", "limits"))
-        start = _placed(f"{count}, {limits} = 0", node)
-        start.value = _call("bounds", node, *call.args)
-        loop = _placed(
-            f"while {_CONTROL}.within({count}, *{limits}):\n"
+        start = placed(f"{count}, {limits} = 0", node)
+        start.value = control_call("bounds", node, *call.args)
+        loop = placed(
+            f"while {CONTROL}.within({count}, *{limits}):\n"
             f" _ = {count}\n {count} = {count} + {limits}[1]",
             node,
         )
@@ -157,30 +96,30 @@ class _Expressions(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if getattr(node.func, "id", "") == "super" and not node.args and self.first:
-            node.args = _placed(f"__class__, {self.first[0].arg}", node).value.elts
+            node.args = placed(f"__class__, {self.first[0].arg}", node).value.elts
         if ast.unparse(node.func) in _MEASURES and not node.keywords:
-            return _call("measure", node, node.func, *node.args)
+            return control_call("measure", node, node.func, *node.args)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        return _call("negate", node, node.operand) if isinstance(node.op, ast.Not) else node
+        return control_call("negate", node, node.operand) if isinstance(node.op, ast.Not) else node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
-        if _has([node], ast.NamedExpr, *_IMMOVABLE):
+        if has([node], ast.NamedExpr, *IMMOVABLE):
             return node
         helper = "both" if isinstance(node.op, ast.And) else "either"
         *firsts, result = node.values
         for value in reversed(firsts):
-            result = _call(helper, node, value, _delayed(result))
+            result = control_call(helper, node, value, delayed(result))
         return result
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
-        if _has([node], ast.NamedExpr, *_IMMOVABLE):
+        if has([node], ast.NamedExpr, *IMMOVABLE):
             return node
-        return _call("choose", node, node.test, _delayed(node.body), _delayed(node.orelse))
+        return control_call("choose", node, node.test, delayed(node.body), delayed(node.orelse))
 
 
 class _Function:
@@ -189,20 +128,20 @@ class _Function:
     def __init__(self, node: ast.FunctionDef) -> None:
         self.node = node
         self.numbers = itertools.count()
-        own = list(_walk(node.body))
+        own = list(walk(node.body))
         self.globals = {name for n in own if isinstance(n, ast.Global) for name in n.names}
         self.nonlocals = {name for n in own if isinstance(n, ast.Nonlocal) for name in n.names}
-        self.escaping = self.nonlocals | _read(n for n in own if isinstance(n, _SCOPES))
+        self.escaping = self.nonlocals | read_in(n for n in own if isinstance(n, SCOPES))
 
     def rewritten(self) -> ast.FunctionDef:
         node = self.node
-        if _has(node.body, ast.Yield, ast.YieldFrom):
+        if has(node.body, ast.Yield, ast.YieldFrom):
             return node
-        body = _Expressions(node).visit(ast.Module(node.body, [])).body
-        local = sorted(_assigned(body) - self.globals - self.nonlocals)
+        body = without_jumps(_Expressions(node).visit(ast.Module(node.body, [])).body)
+        local = sorted(assigned_in(body) - self.globals - self.nonlocals)
         node.body = [
-            _placed(f"import sampan.jit.control as {_CONTROL}", node),
-            *[_placed(f"{name}: object", node) for name in local],
+            placed(f"import sampan.jit.control as {CONTROL}", node),
+            *[placed(f"{name}: object", node) for name in local],
             *self.block(body, self.escaping, is_last=True),
         ]
         return node
@@ -212,73 +151,75 @@ class _Function:
         done: list[ast.stmt] = []
         for position, node in enumerate(block):
             rest = block[position + 1 :]
-            after = live | _read(rest)
+            after = live | read_in(rest)
             if isinstance(node, ast.If) and is_last and self._ends_early(node, rest):
                 return done + self._returning(node, rest)
             if isinstance(node, ast.If) and self._movable(node.body + node.orelse):
                 done += self._branch(node, after)
             elif isinstance(node, ast.While) and self._loops_plainly(node):
-                done += self._loop(node, after | _read([node]))
+                done += self._loop(node, after | read_in([node]))
             else:
                 ends = is_last and not rest and isinstance(node, ast.With)
-                self._inner_blocks(node, after | _read([node]), ends)
+                self._inner_blocks(node, after | read_in([node]), ends)
                 done.append(node)
         return done
 
     def _inner_blocks(self, node: ast.stmt, live: set[str], is_last: bool) -> None:
-        if not isinstance(node, _SCOPES):
+        if not isinstance(node, SCOPES):
             for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
                 for field in ("body", "orelse", "finalbody"):
                     if block := getattr(part, field, None):
                         setattr(part, field, self.block(block, live, is_last))
 
     def _movable(self, block: list[ast.stmt], may_return: bool = False) -> bool:
-        kinds = _IMMOVABLE if may_return else (*_IMMOVABLE, ast.Return)
+        kinds = IMMOVABLE if may_return else (*IMMOVABLE, ast.Return)
         raises = any(isinstance(node, ast.Raise) for node in block)
         return not (
-            raises or _has(block, *kinds) or _jumps(block) or _assigned(block) & self.globals
+            raises or has(block, *kinds) or jumps(block) or assigned_in(block) & self.globals
         )
 
     def _ends_early(self, node: ast.If, rest: list[ast.stmt]) -> bool:
         whole = [*node.body, *node.orelse, *rest]
-        return _has([node], ast.Return) and self._movable(whole, may_return=True)
+        return has([node], ast.Return) and self._movable(whole, may_return=True)
 
     def _loops_plainly(self, node: ast.While) -> bool:
-        return self._movable(node.body) and not _has([node.test], ast.NamedExpr, *_IMMOVABLE)
+        return self._movable(node.body) and not has([node.test], ast.NamedExpr, *IMMOVABLE)
 
     def _inner(self, body: list[ast.stmt], shared: set[str], origin: ast.AST) -> Any:
-        function = _placed(f"def _sampan_block_{next(self.numbers)}(): pass", origin)
+        function = placed(f"def _sampan_block_{next(self.numbers)}(): pass", origin)
         if shared:
-            function.body = [_placed(f"nonlocal {', '.join(sorted(shared))}", origin)]
+            function.body = [placed(f"nonlocal {', '.join(sorted(shared))}", origin)]
         function.body += body
         return function
 
     def _with_arms(self, template: str, node: ast.If, arms: list[Any]) -> list[ast.stmt]:
-        statement = _placed(template.format(*[arm.name for arm in arms]), node)
+        statement = placed(template.format(*[arm.name for arm in arms]), node)
         statement.value.args.insert(0, node.test)
         return [*arms, statement]
 
     def _returning(self, node: ast.If, rest: list[ast.stmt]) -> list[ast.stmt]:
-        shared = _assigned([*node.body, *node.orelse, *rest])
-        blocks = [b if _returns(b) else b + copy.deepcopy(rest) for b in (node.body, node.orelse)]
+        shared = assigned_in([*node.body, *node.orelse, *rest])
+        blocks = [
+            b if always_returns(b) else b + copy.deepcopy(rest) for b in (node.body, node.orelse)
+        ]
         arms = [self._inner(self.block(b, self.escaping, True), shared, node) for b in blocks]
         outer = sorted(shared & self.nonlocals)
-        return self._with_arms(f"return {_CONTROL}.choose({{}}, {{}}, {outer})", node, arms)
+        return self._with_arms(f"return {CONTROL}.choose({{}}, {{}}, {outer})", node, arms)
 
     def _branch(self, node: ast.If, live: set[str]) -> list[ast.stmt]:
-        then, otherwise = _assigned(node.body), _assigned(node.orelse)
+        then, otherwise = assigned_in(node.body), assigned_in(node.orelse)
         shared = then | otherwise
         arms = [
             self._inner(self.block(b, live, False), shared, node) for b in (node.body, node.orelse)
         ]
         names = f"{sorted(shared & live)}, {sorted(then & otherwise)}"
-        return self._with_arms(f"{_CONTROL}.branch({{}}, {{}}, {names})", node, arms)
+        return self._with_arms(f"{CONTROL}.branch({{}}, {{}}, {names})", node, arms)
 
     def _loop(self, node: ast.While, live: set[str]) -> list[ast.stmt]:
-        shared = _assigned(node.body)
+        shared = assigned_in(node.body)
         body = self._inner(self.block(node.body, live, False), shared, node)
-        statement = _placed(f"{_CONTROL}.loop({body.name}, {sorted(shared & live)})", node)
-        statement.value.args.insert(0, _delayed(node.test))
+        statement = placed(f"{CONTROL}.loop({body.name}, {sorted(shared & live)})", node)
+        statement.value.args.insert(0, delayed(node.test))
         return [body, statement, *self.block(node.orelse, live, False)]
 
 
@@ -313,7 +254,7 @@ def rewritten(code: CodeType, filename: str) -> CodeType | None:
     node, owner = found
     # Scopes around it give the same free variables, and mangle private names as before.
     scope = "pass" if owner in code.co_freevars else f"global {owner}"
-    outer = _placed(f"def _({', '.join(code.co_freevars)}):\n {scope}\n class {owner}: pass", node)
+    outer = placed(f"def _({', '.join(code.co_freevars)}):\n {scope}\n class {owner}: pass", node)
     outer.body[-1].body = [_Function(node).rewritten()]
     try:
         module = compile(ast.fix_missing_locations(ast.Module([outer], [])), filename, "exec")
