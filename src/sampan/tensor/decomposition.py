@@ -15,6 +15,7 @@ from sampan.tensor import reduction
 from sampan.tensor.joining import stack
 from sampan.tensor.linalg import matmul, matrix_transpose
 from sampan.tensor.manipulation import cast
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import with_out
 
@@ -208,6 +209,7 @@ def lstsq(
     )
 
 
+@clarified
 @as_operator("linalg")
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """Each square matrix multiplied by itself `n` times, or its inverse if `n` is negative."""

@@ -18,6 +18,7 @@ from sampan.tensor.manipulation import (
     index_along,
     known_extent,
 )
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import Sequential, known, postponable
 from sampan.tensor.variants import aliased, with_out
 
@@ -177,6 +178,7 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     return [movement.slice_(input, index=index_along(input.ndim, axis, i)) for i in positions]
 
 
+@clarified
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     """A copy for each position along an axis, of which there must be `num`."""
     extent = _extent(x, axis)

@@ -14,6 +14,7 @@ from sampan.tensor.arguments import as_ints
 from sampan.tensor.einsum import Label, contract
 from sampan.tensor.manipulation import atleast_2d, diagonal, known_extent, ravel, roll, swapped
 from sampan.tensor.math import clip, same_shape
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.reduction import converted, sum
 from sampan.tensor.variants import aliased, also_from_siblings, in_place, rebinding, with_out
@@ -88,6 +89,7 @@ def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Ten
     return sum(parts.conj(x) * y, axis)
 
 
+@clarified
 def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The scalar products of all vectors along the last axes."""
     return tensordot(x, y, [[-1], [-1]]) if x.ndim and y.ndim else x * y
@@ -105,6 +107,7 @@ def _scaled_sum(input: Tensor, product: Tensor, beta: float, alpha: float) -> Te
     return product if beta == 0 else product + (input if beta == 1 else input * beta)
 
 
+@clarified
 @as_operator("addmm")
 def addmm(
     input: Tensor,
@@ -132,6 +135,7 @@ def baddbmm(
     return _scaled_sum(input, bmm(x, y), beta, alpha)
 
 
+@clarified
 def fp8_fp8_half_gemm_fused(
     x: Tensor,
     y: Tensor,
@@ -158,6 +162,7 @@ def fp8_fp8_half_gemm_fused(
     )
 
 
+@clarified
 @as_operator("multi_dot")
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order; the ends may be vectors."""
@@ -168,6 +173,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return contract("multi_dot", x, labels, labels[0][:-1] + labels[-1][1:])
 
 
+@clarified
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
     """The sum of products over pairs of axes; a number n pairs the last n with the first n."""
     axes = host_array(axes).tolist() if isinstance(axes, Tensor) else axes
@@ -253,6 +259,7 @@ def cov(
     return movement.squeeze(result, axes=None)
 
 
+@clarified
 def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     """The Pearson correlations of rows or columns."""
     covariance = cov(x, rowvar)

@@ -12,6 +12,7 @@ from sampan.engine.ops import complex as parts
 from sampan.engine.ops import creation, elementwise, reduction, rules
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.math import binary, same_shape
+from sampan.tensor.misuse import clarified
 from sampan.tensor.ops import as_float, unary
 from sampan.tensor.variants import (
     aliased,
@@ -122,6 +123,7 @@ def allclose(
     return reduction.all_(isclose(x, y, rtol, atol, equal_nan), axes=None, keepdim=False)
 
 
+@clarified
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether two tensors have the same shape and elements."""
     if not same_shape(x, y):

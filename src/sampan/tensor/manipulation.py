@@ -12,6 +12,7 @@ from sampan.engine.ir.views import View
 from sampan.engine.ops import complex as parts
 from sampan.engine.ops import elementwise, movement, rearrangement, rules
 from sampan.tensor.arguments import AxesLike, IntLike, ShapeLike, as_axes, as_int, as_ints
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import (
     aliased,
@@ -357,6 +358,7 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
     return rearrangement.sliding_windows(x, axis=axis, size=size, step=step)
 
 
+@clarified
 def as_strided(
     x: Tensor, shape: ShapeLike, stride: ShapeLike, offset: int = 0, name: str | None = None
 ) -> Tensor:
@@ -381,6 +383,7 @@ def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     return rearrangement.from_parts(real, imag)
 
 
+@clarified
 def as_real(x: Tensor, name: str | None = None) -> Tensor:
     """The real and imaginary parts, along a new last axis."""
     rules.require_kind(x._type, "c", "as_real: the input")
@@ -398,6 +401,7 @@ def view_as_complex(input: Tensor) -> Tensor:
     return as_complex(input)
 
 
+@clarified
 def view_as_real(input: Tensor) -> Tensor:
     """The same as `as_real`."""
     return as_real(input)

@@ -15,6 +15,7 @@ from sampan.engine.ops.elementwise import cast, isnan, where
 from sampan.engine.ops.movement import reshape
 from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import Number, as_ints
+from sampan.tensor.misuse import clarified
 from sampan.tensor.ops import as_float, stanh
 from sampan.tensor.variants import (
     aliased,
@@ -182,6 +183,7 @@ def clip(
     return elementwise.clip(x, low, high)
 
 
+@clarified
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape."""
     terms = [inputs] if isinstance(inputs, Tensor) else list(inputs)
@@ -196,6 +198,7 @@ def same_shape(x: Tensor, y: Tensor) -> bool:
     return x.ndim == y.ndim and all(map(rules.agree, x._type.shape, y._type.shape))
 
 
+@clarified
 def increment(x: Tensor, value: Number = 1.0, name: str | None = None) -> Tensor:
     """Add `value` in place to a tensor of one element."""
     _single(x, "increment: the tensor")
@@ -243,6 +246,7 @@ def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return large + elementwise.log1p(elementwise.exp(gap))
 
 
+@clarified
 def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """x * 2**y."""
     x = as_float(x)

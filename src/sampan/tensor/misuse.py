@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import rules
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NOT_TENSORS = (np.ndarray, np.generic, list, tuple, dict, str, int, float, type(None))
 
@@ -40,3 +45,17 @@ def clarify(error: Exception, caller: str) -> None:
             raise _NotATensor(f"{caller}: expected a tensor, but got {kind}") from error
     elif module == rules.__name__ and not re.match(r"\w+: ", str(error)):
         error.args = (f"{caller}: {error}",)
+
+
+def clarified(function: Function) -> Function:
+    """Let a function's errors pass through `clarify`. Those with `aliased` do already."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (AttributeError, ValueError) as error:
+            clarify(error, function.__name__)
+            raise
+
+    return cast(Function, call)

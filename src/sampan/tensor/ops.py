@@ -12,6 +12,7 @@ from sampan.engine.ops import complex as parts
 from sampan.engine.ops.complex_parts import from_parts
 from sampan.engine.ops.elementwise import cast, where
 from sampan.engine.ops.operation import Operation
+from sampan.tensor.misuse import clarified
 from sampan.tensor.variants import in_place, with_out
 
 __all__ = [
@@ -105,12 +106,14 @@ def frac(x: Tensor, name: str | None = None) -> Tensor:
     return x - elementwise.trunc(x)
 
 
+@clarified
 def positive(x: Tensor, name: str | None = None) -> Tensor:
     """`x` itself, which must hold numbers."""
     rules.require_kind(x._type, "uifc", "positive: the input")
     return x
 
 
+@clarified
 def angle(x: Tensor, name: str | None = None) -> Tensor:
     """The argument of each complex number, in radians."""
     if not x.dtype.is_complex:  # a step, on which -0.0 is not negative
@@ -151,6 +154,7 @@ def stanh(
     return elementwise.tanh(x * scale_a) * scale_b
 
 
+@clarified
 def nan_to_num(
     x: Tensor,
     nan: float = 0.0,

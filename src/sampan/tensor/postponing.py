@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 from sampan.engine.eager.recorder import this_thread
 from sampan.engine.ir.types import UNKNOWN
+from sampan.tensor.misuse import Function, clarify
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Extents = TypeVar("Extents", bound=Sequence[int])
 
 
@@ -72,6 +72,9 @@ def postponable(function: Function) -> Function:
             return function(*args, **kwargs)
         except NotYetKnown as reason:
             return postponed(reason, function, args, kwargs)
+        except (AttributeError, ValueError) as error:
+            clarify(error, function.__name__)
+            raise
 
     return cast(Function, call)
 

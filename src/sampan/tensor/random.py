@@ -14,6 +14,7 @@ from sampan.engine.ops.complex_parts import from_parts
 from sampan.framework.dtype import finfo
 from sampan.framework.random import Generator as PublicGenerator
 from sampan.tensor.arguments import IntLike, Number, ShapeLike, as_int
+from sampan.tensor.misuse import clarified
 from sampan.tensor.options import creates, delivered, loose_shape, new_type, refill
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
@@ -309,16 +310,19 @@ def gaussian_(
     return refill(x, _normal(x, mean, std, seed))
 
 
+@clarified
 def normal_(x: Tensor, mean: Any = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fill `x` with normally distributed numbers."""
     return gaussian_(x, mean, std)
 
 
+@clarified
 def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
     """Fill `x` as `log_normal` would."""
     return refill(x, elementwise.exp(_normal(x, mean, std)))
 
 
+@clarified
 def bernoulli_(x: Tensor, p: Parameter = 0.5, name: str | None = None) -> Tensor:
     """Fill `x` with ones of probability `p`, and zeros."""
     return refill(x, elementwise.cast(_unit(x) < p, dtype=x.dtype))
@@ -330,11 +334,13 @@ def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor
     return refill(x, elementwise.log1p(-_unit(x)) / -lam)
 
 
+@clarified
 def cauchy_(x: Tensor, loc: Parameter = 0, scale: Parameter = 1, name: str | None = None) -> Tensor:
     """Fill `x` with Cauchy-distributed numbers."""
     return refill(x, elementwise.tan((_unit(x) - 0.5) * math.pi) * scale + loc)
 
 
+@clarified
 def geometric_(x: Tensor, probs: Parameter, name: str | None = None) -> Tensor:
     """Fill `x` with the numbers of trials up to a first success of probability `probs`."""
     unit = _unit(x)

@@ -15,6 +15,7 @@ from sampan.engine.ops.operation import Operation
 from sampan.tensor.arguments import AxesLike, as_axes, as_int
 from sampan.tensor.manipulation import along, known_extent, or_flattened
 from sampan.tensor.math import logaddexp
+from sampan.tensor.misuse import clarified
 from sampan.tensor.ops import as_float
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased, deliver, in_place_if, with_out
@@ -96,6 +97,7 @@ def nansum(
     return sum(where(isnan(x), False, x), axis, dtype, keepdim)
 
 
+@clarified
 def nanmean(
     x: Tensor, axis: AxesLike = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:

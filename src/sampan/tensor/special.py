@@ -7,6 +7,7 @@ import math
 from sampan.engine.eager.tensor import Tensor
 from sampan.engine.ops import special
 from sampan.tensor.math import add_n, binary, ldexp
+from sampan.tensor.misuse import clarified
 from sampan.tensor.ops import unary
 from sampan.tensor.reduction import converted
 from sampan.tensor.variants import in_place
@@ -51,6 +52,7 @@ def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
     return add_n([gammaln(x - i / 2) for i in range(p)]) + p * (p - 1) / 4 * math.log(math.pi)
 
 
+@clarified
 def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
     """A mantissa of magnitude in [0.5, 1) and an exponent of two, both in the dtype of `x`."""
     exponent = special.exponent(x)

@@ -13,6 +13,7 @@ from sampan.engine.ir.types import TensorType
 from sampan.engine.ir.views import inverse
 from sampan.engine.ops import creation, elementwise, movement, rules
 from sampan.tensor.arguments import IntLike, Number, as_int
+from sampan.tensor.misuse import clarified
 from sampan.tensor.options import creates, delivered, new_type
 from sampan.tensor.postponing import known, postponable
 from sampan.tensor.variants import aliased
@@ -45,11 +46,13 @@ def triu(
     return delivered(_triangle("triu", x, elementwise.greater_equal, diagonal), out)
 
 
+@clarified
 def tril_(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
     """`tril` in place."""
     return modify(x, tril, diagonal)
 
 
+@clarified
 def triu_(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
     """`triu` in place."""
     return modify(x, triu, diagonal)

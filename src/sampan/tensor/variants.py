@@ -14,7 +14,7 @@ from sampan.engine.eager.tensor import Tensor, detached
 from sampan.engine.ir.types import TensorType
 from sampan.engine.ops.elementwise import assign
 from sampan.lazy import missing
-from sampan.tensor.misuse import clarify
+from sampan.tensor.misuse import clarified, clarify
 from sampan.tensor.postponing import NotYetKnown, postponed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -191,7 +191,7 @@ def _in_place_twin(call: Any, function: Callable[..., Tensor]) -> Callable[..., 
     call.__name__ = call.__qualname__ = f"{stem}_"
     call.__code__ = call.__code__.replace(co_name=call.__name__, co_qualname=call.__name__)
     call.__doc__ = f"`{stem}`, with its first argument changed to the result."
-    return call
+    return clarified(call)
 
 
 def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

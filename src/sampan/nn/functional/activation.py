@@ -16,6 +16,7 @@ from sampan.engine.ops.elementwise import logical_or, where
 from sampan.framework.framework import by_phase
 from sampan.tensor.arguments import as_int
 from sampan.tensor.manipulation import known_extent
+from sampan.tensor.misuse import clarified
 from sampan.tensor.ops import as_float, sigmoid, tanh, tanh_
 from sampan.tensor.postponing import postponable
 from sampan.tensor.variants import aliased, in_place, with_out
@@ -251,6 +252,7 @@ def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None =
     return normalization.log_softmax(_as(x, dtype), axis=as_int(axis))
 
 
+@clarified
 def gumbel_softmax(
     x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
 ) -> Tensor:

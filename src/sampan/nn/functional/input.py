@@ -10,6 +10,7 @@ from sampan.engine.ops import creation, elementwise, indexing, movement, reducti
 from sampan.tensor import linalg
 from sampan.tensor.arguments import IntLike, as_int
 from sampan.tensor.manipulation import known_extent
+from sampan.tensor.misuse import clarified
 from sampan.tensor.variants import aliased
 
 __all__ = ["embedding", "embedding_renorm_", "one_hot"]
@@ -39,6 +40,7 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return int(padding_idx) % rows
 
 
+@clarified
 def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
     """Shrink, in place, those rows of `weight` that `x` names and whose norm exceeds `max_norm`."""
     table = detached(weight)

@@ -19,6 +19,7 @@ from sampan.engine.ops.normalization import log_softmax, softmax
 from sampan.engine.ops.rearrangement import stop_gradient
 from sampan.engine.ops.reduction import divide_by_count, mean, sum_
 from sampan.lazy import lazy_names as _lazy_names
+from sampan.tensor.misuse import clarified
 from sampan.tensor.variants import aliased
 
 __all__ = [
@@ -235,6 +236,7 @@ def _one_hot(column: Tensor, like: Tensor, axis: int, bounds: Bounds) -> Tensor:
     return cast(coordinates(like, axis=axis) == column, dtype=like.dtype)
 
 
+@clarified
 @as_operator("cross_entropy")
 def softmax_with_cross_entropy(
     logits: Tensor,
@@ -255,6 +257,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax(logits, axis=axis)) if return_softmax else loss
 
 
+@clarified
 @as_operator("nll_loss")
 def nll_loss(
     input: Tensor,
@@ -275,6 +278,7 @@ def nll_loss(
     return squeeze(loss, axes=(1,)) if loss.ndim else loss
 
 
+@clarified
 def label_smooth(
     label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
@@ -302,6 +306,7 @@ def dice_loss(
     return reduced("dice_loss", 1 - 2 * overlap / (both + epsilon), "mean")
 
 
+@clarified
 def kl_div(
     input: Tensor,
     label: Tensor,
@@ -377,6 +382,7 @@ def sigmoid_focal_loss(
     return reduced("sigmoid_focal_loss", loss, reduction)
 
 
+@clarified
 @as_operator("log_loss")
 def log_loss(
     input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None

@@ -31,6 +31,7 @@ from sampan.nn.functional.loss import (
     sum_along,
 )
 from sampan.tensor.arguments import as_int
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import outlined_by
 from sampan.tensor.search import nonzero, unique
 
@@ -60,6 +61,7 @@ def _heap_paths(label: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
     return children // 2 - 1, children % 2
 
 
+@clarified
 def hsigmoid_loss(
     input: Tensor,
     label: Tensor,
@@ -100,6 +102,7 @@ def tail_log_probs(x: Tensor, weights: Sequence[Tensor]) -> Tensor:
     return log_softmax(x @ weights[0] @ weights[1], axis=1)
 
 
+@clarified
 def adaptive_log_softmax_with_loss(
     input: Tensor,
     label: Tensor,
@@ -152,6 +155,7 @@ def _require_one_process(what: str, group: Any) -> None:
         raise NotImplementedError(f"{what}: a group of several processes is not supported")
 
 
+@clarified
 @as_operator("margin_cross_entropy")
 def margin_cross_entropy(
     logits: Tensor,

@@ -23,6 +23,7 @@ from sampan.nn.functional.loss import (
     require_same_shape,
     sum_along,
 )
+from sampan.tensor.misuse import clarified
 
 __all__ = [
     "cosine_embedding_loss",
@@ -85,6 +86,7 @@ def cosine_embedding_loss(
     return reduced(what, _by_sign(label, 1 - cosine, cosine - margin), reduction)
 
 
+@clarified
 def multi_margin_loss(
     input: Tensor,
     label: Tensor,
@@ -124,6 +126,7 @@ def multi_label_margin_loss(
     return reduced(what, mean(sum_along(counted, 1), axes=(1,), keepdim=False), reduction)
 
 
+@clarified
 def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
     """The cross-entropy of each anchor's products with all positives, plus a penalty on norms."""
     what = "npair_loss"

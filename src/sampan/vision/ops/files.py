@@ -11,6 +11,7 @@ from sampan.engine.eager.inplace import upload_beside
 from sampan.engine.eager.tensor import Tensor, host_array, upload
 from sampan.engine.ir.dtypes import uint8
 from sampan.engine.ir.types import UNKNOWN
+from sampan.tensor.misuse import clarified
 from sampan.vision.ops._declared import declared, of
 
 _MODES = {"unchanged": None, "gray": "L", "rgb": "RGB"}
@@ -21,6 +22,7 @@ def read_file(filename: str | os.PathLike[str], name: str | None = None) -> Tens
     return upload(np.fromfile(filename, "uint8"))
 
 
+@clarified
 @declared(lambda a: of(uint8, UNKNOWN, UNKNOWN, UNKNOWN))
 def decode_jpeg(x: Tensor, mode: str = "unchanged", name: str | None = None) -> Tensor:
     """The bytes of a JPEG file as a uint8 image with channels first."""

@@ -10,12 +10,14 @@ from sampan.engine.ops.elementwise import where
 from sampan.engine.ops.indexing import Bounds, take
 from sampan.nn.functional.spatial import per_axis
 from sampan.nn.layer.configured import Configured
+from sampan.tensor.misuse import clarified
 
 
 def _options(caller: str, output_size: Any, spatial_scale: float) -> dict[str, Any]:
     return {"bins": per_axis(caller, "output_size", output_size, 2), "scale": float(spatial_scale)}
 
 
+@clarified
 def roi_align(
     x: Tensor,
     boxes: Tensor,
@@ -33,6 +35,7 @@ def roi_align(
     return regions.region_mean(x, detached(boxes), boxes_num, samples=samples, kind=kind, **options)
 
 
+@clarified
 def psroi_pool(
     x: Tensor,
     boxes: Tensor,

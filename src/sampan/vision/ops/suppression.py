@@ -13,6 +13,7 @@ from sampan.engine.eager.tensor import Tensor, host_array
 from sampan.engine.ir.dtypes import int32, int64
 from sampan.engine.ir.types import UNKNOWN
 from sampan.engine.runtime.buffers import Array
+from sampan.tensor.misuse import clarified
 from sampan.vision.ops._declared import declared, of
 from sampan.vision.ops.boxes import areas, require_boxes
 
@@ -170,6 +171,7 @@ def _proposal_types(a: Any) -> Any:
     return of(a.scores.dtype, UNKNOWN, 4), of(a.scores.dtype, UNKNOWN, 1), counts
 
 
+@clarified
 @declared(_proposal_types)
 def generate_proposals(
     scores: Tensor,

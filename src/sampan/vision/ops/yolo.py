@@ -18,6 +18,7 @@ from sampan.engine.ops.elementwise import where
 from sampan.nn.functional import softplus
 from sampan.tensor.creation import ones_like
 from sampan.tensor.joining import concat
+from sampan.tensor.misuse import clarified
 from sampan.tensor.postponing import known
 from sampan.vision.ops._declared import declared, of, times
 from sampan.vision.ops.boxes import require_boxes
@@ -47,6 +48,7 @@ def _box_types(a: Any) -> Any:
     return of(a.x.dtype, *shape, 4), of(a.x.dtype, *shape, a.class_num)
 
 
+@clarified
 @as_operator("yolo_box")
 @declared(_box_types)
 def yolo_box(
