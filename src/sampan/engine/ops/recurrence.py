@@ -155,7 +155,9 @@ def recurrence(
     """
     (steps, *_), dtype, (count, step, _) = from_x.shape, from_x.dtype, CELLS[cell]
     hidden, memory = hidden.cast(dtype), memory.cast(dtype)
-    matrix = build.arranged(build.permute(weight.cast(dtype), (1, 0)), (0, 1))
+    matrix = build.permute(weight.cast(dtype), (1, 0))
+    if hidden.shape[0] == 1:  # a plain loop takes the place of the product, which would pack it
+        matrix = build.arranged(matrix, (0, 1))
     shapes = (hidden.shape, memory.shape, from_x.shape[1:])
     results = [build.empty((steps, *shape), dtype, (0, 1, 2)) for shape in shapes]
     for time in _times(steps, reverse):
