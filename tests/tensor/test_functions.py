@@ -390,3 +390,14 @@ def test_other_keywords_reach_through_a_decorator():
     assert paddle.bmm(input=x, mat2=x).tolist() == [[[2, 2], [2, 2]]]
     assert paddle.dot(x[0, 0], tensor=x[0, 0]).item() == 2
     assert paddle.roll(tensor([1.0, 2.0]), 1, out=out) is out and out.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_long_float32_rows_sort_like_float64_ones(descending):
+    values = [0.0, -0.0, 1e-45, -1e-45, 1.5, -1.5, 2, -2, np.inf, -np.inf, np.nan, -np.nan]
+    x = np.random.default_rng(0).choice(values, (700, 3)).astype("float32")
+    found, expected = (
+        paddle.argsort(paddle.to_tensor(x, dtype), 0, descending, stable=True).numpy()
+        for dtype in ("float32", "float64")
+    )
+    np.testing.assert_array_equal(found, expected)

@@ -14,6 +14,8 @@ from sampan.engine.ops.hosted import hosted
 
 Array = NDArray[Any]
 
+_WORTH_PACKING = 256  # elements in a row
+
 
 def _infer_positions(x: TensorType, *, axis: int, **_: Any) -> TensorType:
     rules.require_kind(x, "buif", "the input")
@@ -21,8 +23,22 @@ def _infer_positions(x: TensorType, *, axis: int, **_: Any) -> TensorType:
     return x.with_dtype(dtypes.int64)
 
 
+def _order_of_floats(x: Array, descending: bool) -> Array:
+    """NumPy sorts words many times faster than it finds a stable order: pack value and position."""
+    bits = np.where(x == x, x + np.float32(0), np.float32("nan")).view(np.int32)  # one 0, one NaN
+    ranks = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    words = (~ranks if descending else ranks).astype(np.int64, order="C")
+    words <<= 32
+    words |= np.arange(x.shape[-1])
+    words.sort()
+    words &= 0xFFFFFFFF
+    return words
+
+
 def _order(x: Array, descending: bool) -> Array:
     """Along the last axis; equal elements keep their order in either direction."""
+    if x.dtype == np.float32 and _WORTH_PACKING <= x.shape[-1] <= 1 << 32:
+        return _order_of_floats(x, descending)
     if not descending:
         return np.argsort(x, kind="stable")
     return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
