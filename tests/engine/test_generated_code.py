@@ -1,5 +1,7 @@
 """What only generated code can get wrong: its functions, conversions, vector widths and sums."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from sampan.engine.runtime.lru import Cache
 pytestmark = pytest.mark.usefixtures("compiled")
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-45, 1e-39, 3.4e38, 88.72, -103.9]
+SPECIAL += [89.41, -89.42]  # on either side of where cosh overflows
 
 
 @pytest.fixture(params=["native", "sse"])
@@ -31,17 +34,54 @@ def all_over_float32():
     return np.concatenate([bits, usual.astype("float32"), np.array(SPECIAL, "float32")])
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos"])
-def test_functions_are_within_four_units_in_the_last_place(name, any_isa):
-    x = all_over_float32()
-    found = getattr(paddle, name)(paddle.to_tensor(x)).numpy()
+def assert_within_four_units(name, *operands):
+    found = getattr(paddle, name)(*map(paddle.to_tensor, operands)).numpy()
     with np.errstate(all="ignore"):
-        exact = getattr(scipy.special if name == "erf" else np, name)(x.astype("float64"))
+        function = getattr(scipy.special if name == "erf" else np, re.sub("^a", "arc", name))
+        exact = function(*[x.astype("float64") for x in operands])
         rounded = exact.astype("float32")
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(found[~finite], rounded[~finite])
     unit = np.spacing(np.minimum(np.abs(rounded[finite]), np.float32(3e38)))
     assert (np.abs(found[finite] - exact[finite]) / unit).max() <= 4
+    return found, rounded
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "erf",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+    ],
+)
+def test_functions_are_within_four_units_in_the_last_place(name, any_isa):
+    assert_within_four_units(name, all_over_float32())
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "erf", "sin", "tan", "asin", "atan", "sinh"])
+def test_a_zero_keeps_its_sign(name):
+    found = getattr(paddle, name)(paddle.to_tensor([0.0, -0.0])).numpy()
+    assert np.signbit(found).tolist() == [False, True]
+
+
+def test_atan2_is_as_close_in_every_quadrant_and_on_the_axes(any_isa):
+    x = all_over_float32()
+    assert_within_four_units("atan2", x, np.roll(x, 1))
+    edges = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], "float32")
+    found, rounded = assert_within_four_units("atan2", *np.meshgrid(edges, edges))
+    np.testing.assert_array_equal(np.signbit(found[:-1, :-1]), np.signbit(rounded[:-1, :-1]))
 
 
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sampan.engine.codegen.functions import float_function, library_call
+from sampan.engine.codegen.functions import float_function
 from sampan.engine.codegen.writer import Value, Writer, constant, mangled
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.dtypes import DType
@@ -131,7 +131,7 @@ def _on_floats(w: Writer, op: str, x: list[Value]) -> Value:
     if op in ("max", "min"):
         return _extreme(w, op, *x)
     if op in ("pow", "atan2", "rem"):
-        return library_call(w, "fmod" if op == "rem" else op, *x)
+        return float_function(w, "fmod" if op == "rem" else op, *x)
     if op == "neg":
         return w.emit(f"fneg {x[0]}", x[0].element, x[0].lanes)
     return w.binary(op, *x)

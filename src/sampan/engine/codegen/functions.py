@@ -1,6 +1,6 @@
 """Mathematical functions. The common ones are vector polynomials in float32; the rest call libm.
 
-Each polynomial is a minimax fit on the stated range, highest power first, whose own error is far
+Each polynomial is a fit on the stated range, highest power first, whose own error is well
 below float32's rounding. The tests hold each function to a few units in the last place.
 """
 
@@ -23,6 +23,11 @@ _LOG_ERFC = (  # in x - 1, 1 < x < 4
     *(-0.843130485, -2.63896593, -1.84960553),
 )
 _SIN = (-2.39084781e-08, 2.75265787e-06, -0.000198408934, 0.00833333132, -0.166666666)  # |x| < pi/2
+_ATAN = (  # in x^2, |x| < 1
+    *(0.00292068665, -0.0163679069, 0.0432118285, -0.0755221173),
+    *(0.106660035, -0.14211055, 0.199937728, -0.333331527),
+)
+_SINH = tuple(1 / math.factorial(n) for n in (11, 9, 7, 5, 3))  # its series will do, for |x| < 1
 
 _LN2_HIGH = round(math.log(2) * 4096) / 4096  # so few digits that a multiple of it is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -82,8 +87,9 @@ def _moderate_exp(w: Writer, x: Value) -> Value:
     return _scaled(w, _polynomial(w, rest, _EXP), power)
 
 
-def _exp(w: Writer, x: Value) -> Value:
-    rest, power = _in_octaves(w, _between(w, x, -104.0, 89.0))
+def _exp(w: Writer, x: Value, halvings: int = 0) -> Value:
+    rest, power = _in_octaves(w, _between(w, x, -104.0, 89.0 + halvings))
+    power = w.sub(power, halvings) if halvings else power
     half = w.binary("ashr", power, 1)  # in two steps, to reach subnormals and infinity
     return _scaled(w, _scaled(w, _polynomial(w, rest, _EXP), half), w.sub(power, half))
 
@@ -128,6 +134,37 @@ def _tanh(w: Writer, x: Value) -> Value:
     return w.intrinsic("copysign", result, x)
 
 
+def _sinh(w: Writer, x: Value) -> Value:
+    size = w.intrinsic("fabs", x)
+    half = _exp(w, size, halvings=1)
+    large = w.sub(half, w.binary("div", 0.25, half))
+    result = w.select(w.compare("olt", size, 1.0), _odd(w, size, _SINH), large)
+    return w.intrinsic("copysign", result, x)
+
+
+def _cosh(w: Writer, x: Value) -> Value:
+    half = _exp(w, w.intrinsic("fabs", x), halvings=1)
+    return w.add(half, w.binary("div", 0.25, half))
+
+
+def _atan2(w: Writer, y: Value, x: Value) -> Value:
+    rise, run = w.intrinsic("fabs", y), w.intrinsic("fabs", x)
+    steep = w.compare("ogt", rise, run)
+    slope = w.binary("div", w.select(steep, run, rise), w.select(steep, rise, run))
+    # Two zeros, or two infinities, have no quotient.
+    diagonal = w.select(w.compare("oeq", run, 0.0), run, 1.0)
+    slope = w.select(w.compare("oeq", rise, run), diagonal, slope)
+    angle = _odd(w, slope, _ATAN)
+    angle = w.select(steep, w.sub(math.pi / 2, angle), angle)
+    leftwards = w.compare("slt", w.convert("bitcast", x, "i32"), 0)
+    return w.intrinsic("copysign", w.select(leftwards, w.sub(math.pi, angle), angle), y)
+
+
+def _other_leg(w: Writer, x: Value) -> Value:
+    """sqrt(1 - x^2)."""
+    return w.intrinsic("sqrt", w.mul(w.sub(1.0, x), w.add(1.0, x)))
+
+
 def _erf(w: Writer, x: Value) -> Value:
     size = _at_most(w, w.intrinsic("fabs", x), 4.0)
     small = w.multiply_add(size, _polynomial(w, w.mul(size, size), _ERF), size)
@@ -144,6 +181,7 @@ def _wave(name: str, phase: float) -> Callable[[Writer, Value], Value]:
         turns = w.sub(w.sub(rounded, magic), phase)
         rest = w.multiply_add(turns, -_PI_LOW, w.multiply_add(turns, -_PI_HIGH, wide))
         near = _odd(w, w.convert("fptrunc", rest, "float"), _SIN)
+        near = near if phase else w.select(w.compare("oeq", x, 0.0), x, near)  # -0 stays so
         odd = w.convert("trunc", w.convert("bitcast", rounded, "i64"), "i1")
         result = w.variable(w.select(odd, w.mul(near, -1.0), near))
         far = w.compare("ogt", w.intrinsic("fabs", x), 1e6)
@@ -161,22 +199,31 @@ def any_lane(w: Writer, mask: Value) -> Value:
     return w.call(f"llvm.vector.reduce.or.v{mask.lanes}i1", mask, element="i1")
 
 
-_FLOAT32 = {
+_sin, _cos = _wave("sin", 0.0), _wave("cos", 0.5)
+
+_FLOAT32: dict[str, Callable[..., Value]] = {
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
     "tanh": _tanh,
     "erf": _erf,
-    "sin": _wave("sin", 0.0),
-    "cos": _wave("cos", 0.5),
+    "sin": _sin,
+    "cos": _cos,
+    "tan": lambda w, x: w.binary("div", _sin(w, x), _cos(w, x)),
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "atan2": _atan2,
+    "atan": lambda w, x: _atan2(w, x, constant(1.0, x.element, x.lanes)),
+    "asin": lambda w, x: _atan2(w, x, _other_leg(w, x)),
+    "acos": lambda w, x: _atan2(w, _other_leg(w, x), x),
 }
 
 
-def float_function(w: Writer, name: str, x: Value) -> Value:
-    """One of the IR's FLOAT_FUNCTIONS."""
+def float_function(w: Writer, name: str, *operands: Value) -> Value:
+    """A function that the C library has under this name."""
     if name == "sqrt":
-        return w.intrinsic("sqrt", x)
-    if x.element == "float" and name in _FLOAT32:
-        return _FLOAT32[name](w, x)
-    return library_call(w, name, x)
+        return w.intrinsic("sqrt", *operands)
+    if operands[0].element == "float" and name in _FLOAT32:
+        return _FLOAT32[name](w, *w.alike(*operands))
+    return library_call(w, name, *operands)
