@@ -54,8 +54,8 @@ def main():
     parser.add_argument("workload", nargs="?", default="transformer")
     parser.add_argument("--torch", metavar="PYTHON", type=os.path.abspath)
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--steps", type=int, default=10)
     args = parser.parse_args()
     logs = tempfile.TemporaryDirectory()
     ours = [*SAMPAN, "-m", "paddle.distributed.launch", "--log_dir", logs.name]

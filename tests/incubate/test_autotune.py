@@ -1,5 +1,7 @@
 import json
+import math
 import random
+import types
 import warnings
 from pathlib import Path
 
@@ -163,11 +165,11 @@ class Noisy(paddle.io.Dataset):
     ("seconds", "chosen"), [({0: 1, 2: 0.9}, 0), ({0: 8, 2: 4, 4: 2, 8: 1.9}, 4)]
 )
 def test_a_loader_takes_workers_while_they_pay(monkeypatch, seconds, chosen):
-    def pretend(loader, batches, workers, limit):
-        assert batches == [[0, 1, 2], [3, 4, 5]]
+    def pretend(loader, batches, total, workers, limit):
+        assert (batches, total) == ([[0, 1, 2], [3, 4, 5]], 7)
         return seconds[workers]
 
-    monkeypatch.setattr(loader_tuning, "_seconds", pretend)
+    monkeypatch.setattr(loader_tuning, "_epoch_seconds", pretend)
     monkeypatch.setattr(threads, "thread_count", lambda: 16)
     set_config({"dataloader": {"enable": True, "tuning_steps": 2}})
     assert paddle.io.DataLoader(Noisy(), batch_size=3).num_workers == chosen
@@ -240,6 +242,16 @@ def test_deferred_work_is_done_before_a_loader_is_timed(monkeypatch):
 
     waiting, owners = paddle.rand([5000]).exp(), []
     monkeypatch.setattr(_tuning, "steps", 1)
-    monkeypatch.setattr(_tuning, "_seconds", lambda *_: owners.append(waiting._storage.trace) or 1)
+    monkeypatch.setattr(
+        _tuning, "_epoch_seconds", lambda *_: owners.append(waiting._storage.trace) or 1
+    )
     paddle.io.DataLoader([np.zeros(1)])
     assert owners == [None, None]
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(math.inf, 10 + 99), (20, 10 + 49.5)])
+def test_the_wait_for_the_first_batch_counts_once_in_an_epoch(monkeypatch, limit, expected):
+    clock = types.SimpleNamespace(perf_counter=iter([0, 10, 11, 12]).__next__)
+    monkeypatch.setattr(loader_tuning, "time", clock)
+    loader = paddle.io.DataLoader(Noisy())
+    assert loader_tuning._epoch_seconds(loader, [[0], [1], [2]], 100, 0, limit) == expected

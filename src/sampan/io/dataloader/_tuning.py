@@ -39,12 +39,13 @@ def fastest_worker_count(loader: DataLoader) -> int:
         return 0
     indices = range(min(len(loader.dataset), steps * size))
     batches = [list(indices[start : start + size]) for start in indices[::size]]
+    total = math.ceil(len(loader.dataset) / size)
     recorder.flush()  # or the first fork would, and the workers be charged with that work
     states = np.random.get_state(), random.getstate(), default_generator.state
     try:
-        best, least, count = 0, _seconds(loader, batches, 0, math.inf), 2
+        best, least, count = 0, _epoch_seconds(loader, batches, total, 0, math.inf), 2
         while batches and count <= max(thread_count(), 2):
-            seconds = _seconds(loader, batches, count, least)
+            seconds = _epoch_seconds(loader, batches, total, count, least)
             if seconds >= least * _MARGIN:
                 break
             best, least, count = count, seconds, 2 * count
@@ -55,8 +56,13 @@ def fastest_worker_count(loader: DataLoader) -> int:
         default_generator.state = states[2]
 
 
-def _seconds(loader: DataLoader, batches: list[list[int]], workers: int, limit: float) -> float:
-    """The time to make some batches; past `limit`, the rest are left out."""
+def _epoch_seconds(
+    loader: DataLoader, batches: list[list[int]], total: int, workers: int, limit: float
+) -> float:
+    """The time for `total` batches, judged by some. Once it is sure to pass `limit`, that stops.
+
+    Workers start once for each epoch, so the wait for the first batch counts only once.
+    """
     fetcher = Fetcher(loader.dataset, loader.collate_fn, True, loader.batch_size, loader.drop_last)
     began = time.perf_counter()
     pool = (
@@ -64,10 +70,13 @@ def _seconds(loader: DataLoader, batches: list[list[int]], workers: int, limit: 
     )
     try:
         depth, timeout = loader.prefetch_factor, loader.timeout
+        first, seconds, scale = None, 0.0, (total - 1) / max(len(batches) - 1, 1)
         for _ in pool.epoch(batches, depth, timeout) if pool else map(fetcher.fetch, batches):
-            if time.perf_counter() - began > limit:
+            now = time.perf_counter() - began
+            first = now if first is None else first
+            if (seconds := first + (now - first) * scale) > limit:
                 break
-        return time.perf_counter() - began
+        return seconds
     finally:
         if pool:
             pool.close()
