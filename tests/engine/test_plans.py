@@ -16,7 +16,10 @@ from sampan.engine.eager import recorder
 from sampan.engine.ir import dtypes
 from sampan.engine.ir.graph import Graph, Node
 from sampan.engine.ir.verify import verify
+from sampan.engine.ops import rules
+from sampan.engine.ops.hosted import hosted
 from sampan.engine.runtime.lru import Cache
+from sampan.engine.runtime.replay import thread_arena
 
 
 def ready(*shape):
@@ -217,3 +220,25 @@ def test_the_verifier_refuses_mixed_dtypes():
     total = x + y
     with pytest.raises(AssertionError, match="%2 mixes dtypes"):
         verify(Graph([x, y, total], [total]))
+
+
+def test_a_plan_with_a_host_step_uses_the_threads_arena(compiled):
+    thread_arena.release()
+    paddle.topk(ready(64, 64) @ ready(64, 64), 3)[1].numpy()
+    assert thread_arena.memory is not None
+
+
+def test_work_inside_a_host_step_leaves_the_plans_temporaries_alone(compiled):
+    @hosted(rules.same_type, listed=False)
+    def computing(x):
+        outer, recorder.this_thread.trace = recorder.this_thread.trace, recorder.Trace()
+        try:
+            ones = paddle.ones([64, 64])
+            return x + (ones @ ones @ ones).numpy()
+        finally:
+            recorder.this_thread.trace = outer
+
+    x = ready(64, 64)
+    expected, square = (x @ x).numpy(), x @ x
+    total, square = computing(square * 0) + square, None
+    np.testing.assert_allclose(total.numpy(), expected + 64 * 64, 1e-6)

@@ -196,9 +196,7 @@ class Run:
         self.new_buffers = [allocate(size, stream.device) for size in code.sizes]
         if code.forms:
             self.new_buffers += [form.among(inputs) for form in code.forms]
-        # A host step may run Sampan itself, so a plan that has one takes an arena of its own.
-        arena = stream.arena if self.deferred else Arena() if code.has_host_steps else thread_arena
-        self.arena = arena.reserve(plan.arena_bytes)
+        self.arena = (stream.arena if self.deferred else thread_arena).reserve(plan.arena_bytes)
         clock = 0
         if settings.debug or timeline.active:
             self.clock = np.zeros((len(plan.steps), 2), np.int64)
@@ -255,7 +253,12 @@ class Run:
         inputs, outputs = (
             [_array(x, self.table) for x in xs] for xs in (step.inputs, step.outputs.values())
         )
-        call_host(step, inputs, outputs, self.lines)
+        held = thread_arena.memory
+        try:
+            thread_arena.release()  # the step may run Sampan itself, which then takes another
+            call_host(step, inputs, outputs, self.lines)
+        finally:
+            thread_arena.memory = held
         self._finished.append(None)
         if self.clock is not None:
             self.clock[number] = began, time.monotonic_ns()
