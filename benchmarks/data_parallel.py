@@ -2,8 +2,10 @@
 
     python benchmarks/data_parallel.py [--torch PYTHON] [--ranks N] [WORKLOAD]
 
-Each rank has a whole batch of its own, so the speed-up is in samples a second. It is the median of
-the rounds' own ratios, since a shared machine's speed drifts. It needs a core for each rank.
+Each rank has a whole batch of its own, so the speed-up is in samples a second. A shared machine's
+speed drifts, so both are timed in one job: in each round one rank trains a plain model while the
+others sleep, and then all train together. The speed-up is the median of the rounds' own. It needs a
+core for each rank.
 """
 
 import argparse
@@ -17,36 +19,50 @@ import time
 from running import SAMPAN, last_line, table
 
 WARM_UP = 4
+BURST = 3
 
 
-def as_a_rank(api, workload, steps):
-    """Print the median step of the first rank, which waits for the others in each."""
-    if api == "paddle":
-        import paddle
-        import paddle_workloads as workloads
-
-        rank, wrap = paddle.distributed.get_rank(), paddle.DataParallel
-    else:
-        import torch
-        import torch_workloads as workloads
-
-        rank, wrap = int(os.environ["RANK"]), lambda model: model
-        if int(os.environ["WORLD_SIZE"]) > 1:
-            torch.distributed.init_process_group("gloo")
-            wrap = torch.nn.parallel.DistributedDataParallel
-    alone = workloads.training
-
-    def together(model, optimizer, data, **options):
-        return alone(wrap(model), optimizer, data[rank:] + data[:rank], **options)
-
-    workloads.training = together
-    step, times = workloads.build(workload), []
-    for _ in range(WARM_UP + int(steps)):
+def milliseconds(step, count):
+    times = []
+    for _ in range(count):
         began = time.perf_counter()
         step()
         times.append(time.perf_counter() - began)
+    return 1e3 * statistics.median(times)
+
+
+def as_a_rank(api, workload, rounds):
+    """On the first rank, print each round's step alone and together."""
+    if api == "paddle":
+        import paddle
+        import paddle.distributed as distributed
+        import paddle_workloads as workloads
+
+        distributed.init_parallel_env()
+        wrap = paddle.DataParallel
+    else:
+        import torch
+        import torch.distributed as distributed
+        import torch_workloads as workloads
+
+        distributed.init_process_group("gloo")
+        wrap = torch.nn.parallel.DistributedDataParallel
+    rank, ranks, plain = distributed.get_rank(), distributed.get_world_size(), workloads.training
+
+    def wrapped(model, optimizer, data, **options):
+        return plain(wrap(model), optimizer, data[rank:] + data[:rank], **options)
+
+    alone = workloads.build(workload)
+    workloads.training = wrapped
+    together = workloads.build(workload)
+    milliseconds(alone, WARM_UP), milliseconds(together, WARM_UP)
+    pairs = []
+    for turn in range(int(rounds)):
+        own = [milliseconds(alone, BURST) if turn % ranks == rank else None]
+        distributed.broadcast_object_list(own, src=turn % ranks)
+        pairs.append([*own, milliseconds(together, BURST)])
     if rank == 0:
-        print(json.dumps(1e3 * statistics.median(times[WARM_UP:])))
+        print(json.dumps(pairs))
 
 
 def main():
@@ -54,8 +70,7 @@ def main():
     parser.add_argument("workload", nargs="?", default="transformer")
     parser.add_argument("--torch", metavar="PYTHON", type=os.path.abspath)
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=60)
     args = parser.parse_args()
     logs = tempfile.TemporaryDirectory()
     ours = [*SAMPAN, "-m", "paddle.distributed.launch", "--log_dir", logs.name]
@@ -64,16 +79,11 @@ def main():
         theirs = [args.torch, "-m", "torch.distributed.run", "--master_addr", "127.0.0.1"]
         launchers["PyTorch DDP, gloo"] = theirs, "torch"
 
-    def measured(launcher, api, ranks):
-        script = [os.path.abspath(__file__), "--as-a-rank", api, args.workload, str(args.steps)]
-        return last_line(*launcher, "--nproc_per_node", str(ranks), *script, OMP_NUM_THREADS="1")
-
-    times = {who: [] for who in launchers}
-    for _ in range(args.rounds):
-        for who, how in launchers.items():
-            times[who].append([measured(*how, ranks) for ranks in (1, args.ranks)])
     rows = []
-    for who, pairs in times.items():
+    for who, (launcher, api) in launchers.items():
+        script = [os.path.abspath(__file__), "--as-a-rank", api, args.workload, str(args.rounds)]
+        command = [*launcher, "--nproc_per_node", str(args.ranks), *script]
+        pairs = last_line(*command, OMP_NUM_THREADS="1")
         steps = [f"{statistics.median(x):.1f}" for x in zip(*pairs, strict=True)]
         rows.append([who, *steps, f"{statistics.median(args.ranks * a / b for a, b in pairs):.2f}"])
     print(table([f"`{args.workload}`", "1 rank, ms", f"{args.ranks} ranks, ms", "Speed-up"], rows))
