@@ -29,6 +29,13 @@ set_up='hostname $0 && mount -t tmpfs tmpfs /dev/shm && mount -t sysfs sysfs /sy
 sh -c "$set_up" host-a 10.77.0.1
 $on_b sh -c "$set_up" host-b 10.77.0.2
 
+# The carrier comes up to a second later, and MPI passes over a link that has none.
+await_link='for _ in $(seq 200); do
+    [ "$(cat /sys/class/net/cable/operstate)" = up ] && exit; sleep 0.05
+done; echo "the cable has no carrier" >&2; exit 1'
+sh -c "$await_link"
+$on_b sh -c "$await_link"
+
 set -- sampan run -m paddle.distributed.launch --ips 10.77.0.1,10.77.0.2 \
     --nproc_per_node "$ranks" --log_dir "$work/log" "$script"
 
